@@ -93,7 +93,7 @@ def read(path: Path, *, validate: bool = True) -> Contents:
     """Raises CDFError where the library refuses the file."""
     with Handle.open(path, validate=validate) as cdf:
         storage = _read_storage(cdf)
-        cdf.call("SELECT_", "CDF_zMODE_", "zMODEon2")
+        cdf.call("SELECT_", "CDF_READONLY_MODE_", "READONLYon", "CDF_zMODE_", "zMODEon2")
         column = storage.majority == "column"
         variables = [_read_variable(cdf, n, column) for n in range(cdf.get("CDF_NUMzVARS_"))]
         attributes = _read_attributes(cdf, variables)
