@@ -1,0 +1,133 @@
+//! Reading bytes by position, from memory or from a file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use super::{Error, Result, error};
+
+/// A run of bytes in a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Extent {
+    pub at: u64,
+    pub size: u64,
+}
+
+impl Extent {
+    pub fn end(self) -> u64 {
+        self.at + self.size
+    }
+}
+
+/// The part that two ranges share, which may be empty.
+pub fn overlap<T: Ord + Copy>(a: &Range<T>, b: &Range<T>) -> Range<T> {
+    let start = a.start.max(b.start);
+    start..a.end.min(b.end).max(start)
+}
+
+/// Cuts a range into consecutive ones of `step` or less.
+pub fn steps(range: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> {
+    let end = range.end;
+    range.step_by(step as usize).map(move |at| at..end.min(at + step))
+}
+
+/// Fills `out` with a pattern that repeats for ever, from `phase` bytes into it.
+pub fn repeat(pattern: &[u8], phase: u64, out: &mut [u8]) {
+    let skip = (phase % pattern.len() as u64) as usize;
+    let mut done = pattern.len().min(out.len());
+    let head = (pattern.len() - skip).min(done);
+    out[..head].copy_from_slice(&pattern[skip..skip + head]);
+    out[head..done].copy_from_slice(&pattern[..done - head]);
+    while done < out.len() {
+        let more = done.min(out.len() - done);
+        out.copy_within(..more, done);
+        done += more;
+    }
+}
+
+pub fn cut_short(size: u64) -> Error {
+    error!(Damaged, "cut short at byte {size}")
+}
+
+pub trait ReadAt: Send + Sync {
+    fn size(&self) -> u64;
+
+    /// Fills `out`, with bytes that cannot be trusted until [`Self::confirm`] has passed.
+    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()>;
+
+    /// Fails if the bytes may have changed since they were first seen.
+    fn confirm(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn read_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        let peeked = self.peek_at(at, out);
+        self.confirm().and(peeked)
+    }
+
+    fn read_vec(&self, extent: Extent) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; extent.size as usize];
+        self.read_at(extent.at, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+impl ReadAt for &[u8] {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        let bytes = self.get(at as usize..).and_then(|rest| rest.get(..out.len()));
+        out.copy_from_slice(bytes.ok_or_else(|| cut_short(self.size()))?);
+        Ok(())
+    }
+}
+
+/// A file whose length is known.
+pub struct SizedFile {
+    pub file: File,
+    pub size: u64,
+}
+
+impl ReadAt for SizedFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.file.read_exact_at(out, at).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => cut_short(self.size),
+            _ => error.into(),
+        })
+    }
+}
+
+/// Reads a range from start to end, through a buffer.
+pub fn stream(bytes: &dyn ReadAt, range: Range<u64>) -> io::BufReader<impl Read> {
+    struct Stream<'a>(&'a dyn ReadAt, Range<u64>);
+
+    impl Read for Stream<'_> {
+        fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+            let count = (self.1.end - self.1.start).min(out.len() as u64);
+            self.0.read_at(self.1.start, &mut out[..count as usize])?;
+            self.1.start += count;
+            Ok(count as usize)
+        }
+    }
+
+    let capacity = (range.end - range.start).clamp(1, 256 << 10) as usize;
+    io::BufReader::with_capacity(capacity, Stream(bytes, range))
+}
+
+/// An unlinked file in `TMPDIR`, or else in /var/tmp, since /tmp is often memory.
+pub fn temporary_file() -> Result<File> {
+    let in_var = || std::env::var_os("TMPDIR").is_none().then(|| tempfile::tempfile_in("/var/tmp"));
+    let file = in_var().and_then(Result::ok).map_or_else(tempfile::tempfile, Ok);
+    // Whatever the cause, ENOENT would tell a reader that its own file is missing.
+    file.map_err(|cause| Error {
+        kind: super::Kind::Os(nix::libc::EIO),
+        message: format!("cannot make a temporary file ({cause}); set TMPDIR"),
+    })
+}

@@ -1,0 +1,108 @@
+//! The one error type: a kind that becomes an errno, and a message in a user's words.
+
+use std::{fmt, io};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A source is not a sound CDF.
+    Damaged,
+    /// A source was changed by someone else.
+    Stale,
+    /// What was written or asked for makes no sense.
+    Invalid,
+    NotFound,
+    Busy,
+    ReadOnly,
+    /// Nobody may do this.
+    Forbidden,
+    /// This user may not do this.
+    Denied,
+    Exists,
+    TooBig,
+    /// An errno from the system.
+    Os(i32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+}
+
+/// `error!(Damaged, "VXR at {at:#x} links to itself")`
+macro_rules! error_ {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::base::Error { kind: $crate::base::Kind::$kind, message: format!($($message)+) }
+    };
+}
+pub(crate) use error_ as error;
+
+/// Returns [`error!`] unless the condition holds.
+macro_rules! ensure_ {
+    ($holds:expr, $($error:tt)+) => {
+        if !$holds {
+            return Err($crate::base::error!($($error)+));
+        }
+    };
+}
+pub(crate) use ensure_ as ensure;
+
+impl Error {
+    /// Puts the name of a file or variable before the message.
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        Self { kind: self.kind, message: format!("{subject}: {}", self.message) }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        if let Some(ours) = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return ours.clone();
+        }
+        let kind = match (error.kind(), error.raw_os_error()) {
+            (io::ErrorKind::NotFound, _) => Kind::NotFound,
+            (io::ErrorKind::PermissionDenied, _) => Kind::Denied,
+            (io::ErrorKind::AlreadyExists, _) => Kind::Exists,
+            (io::ErrorKind::StorageFull, None) => Kind::Os(nix::libc::ENOSPC),
+            (_, Some(errno)) => Kind::Os(errno),
+            // Only decoders make errors that have no errno.
+            (_, None) => Kind::Damaged,
+        };
+        let text = error.to_string();
+        let message = text.split(" (os error").next().unwrap_or_default().to_lowercase();
+        Self { kind, message }
+    }
+}
+
+impl From<nix::errno::Errno> for Error {
+    fn from(errno: nix::errno::Errno) -> Self {
+        io::Error::from(errno).into()
+    }
+}
+
+/// Lets an error pass through `Read` and `Write` unchanged.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+pub trait Context<T> {
+    fn about(self, subject: impl fmt::Display) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Context<T> for Result<T, E> {
+    fn about(self, subject: impl fmt::Display) -> Result<T> {
+        self.map_err(|error| error.into().about(subject))
+    }
+}

@@ -1,0 +1,16 @@
+//! What every layer uses: errors, positioned reads, identities, limits and vector dispatch.
+
+pub mod bytes;
+mod error;
+mod free_list;
+mod id;
+pub mod limits;
+pub mod simd;
+pub mod text;
+pub mod threads;
+
+pub use bytes::{Extent, ReadAt};
+pub use error::{Context, Error, Kind, Result};
+pub(crate) use error::{ensure, error};
+pub use free_list::FreeList;
+pub use id::Id;

@@ -1,0 +1,87 @@
+//! Decodes ahead of a sequential reader on all cores. Random readers get no look-ahead.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Cache, Shared};
+
+/// How much a worker takes on at a time.
+const TASK: u64 = 256 << 10;
+/// The kernel's own read-ahead can deliver a sequential reader's requests this far out of order.
+const DISORDER: u64 = 256 << 10;
+
+/// One open file's reading pattern, and the work that is queued for it.
+#[derive(Default)]
+pub struct LookAhead(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    /// Where the last read ended.
+    end: u64,
+    /// How much has been read in sequence.
+    streak: u64,
+    /// What no worker has taken on yet.
+    queued: Range<u64>,
+    /// Workers that have been started and have not run out of work.
+    workers: usize,
+}
+
+impl LookAhead {
+    /// Notes a read that is about to be served, and starts on what will follow it.
+    pub fn note(&self, cache: &Cache, content: &Shared, read: &Range<u64>) {
+        let len = read.end - read.start;
+        let mut state = self.0.lock();
+        let slack = if state.streak >= DISORDER { DISORDER } else { 0 };
+        if read.start.abs_diff(state.end) > slack {
+            state.streak = 0;
+            state.queued = 0..0;
+        }
+        // A big read from the start is the head of a bigger one. Elsewhere it takes a second
+        // read to tell, and small ones must add up first: stdio reads twice for any request.
+        let proven = if read.start == 0 && len >= TASK { 4 * len } else { state.streak };
+        let most = (cache.size() / 16).min(cache.threads() as u64 * (4 << 20));
+        let window = if proven < TASK / 2 { 0 } else { (4 * proven).min(most) };
+        state.streak += len;
+        state.end = read.end;
+
+        // The reader's own thread starts at once on the head of this read.
+        let start = state.queued.start.max(read.start + TASK.min(len));
+        let end = (read.end + window).min(content.size());
+        let end = if end == content.size() || window == 0 { end } else { end / TASK * TASK };
+        state.queued = start..end.max(state.queued.end);
+        let tasks = state.queued.end.saturating_sub(start).div_ceil(TASK) as usize;
+        let wanted = tasks.min(cache.threads()).saturating_sub(state.workers);
+        state.workers += wanted;
+        drop(state);
+        for _ in 0..wanted {
+            start_worker(&cache.workers, self.0.clone(), content);
+        }
+    }
+}
+
+impl Drop for LookAhead {
+    fn drop(&mut self) {
+        self.0.lock().queued = 0..0;
+    }
+}
+
+fn start_worker(pool: &rayon::ThreadPool, state: Arc<Mutex<State>>, content: &Shared) {
+    let content = Arc::downgrade(content);
+    pool.spawn_fifo(move || {
+        loop {
+            let mut state = state.lock();
+            let content = content.upgrade().filter(|c| state.queued.start < c.size());
+            let Some(content) = content.filter(|_| !state.queued.is_empty()) else {
+                state.workers -= 1;
+                return;
+            };
+            let start = state.queued.start;
+            let end = (start / TASK * TASK + TASK).min(state.queued.end).min(content.size());
+            state.queued.start = end;
+            drop(state);
+            content.warm(start..end);
+        }
+    });
+}

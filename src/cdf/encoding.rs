@@ -1,0 +1,154 @@
+//! How values are stored, and the way between that and little-endian, row-major IEEE values.
+
+use super::transpose::{swap_bytes, transpose};
+use super::vax::Float;
+use super::{DataType, Scalar};
+use crate::base::{Result, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Family {
+    Little,
+    Big,
+    VaxD,
+    VaxG,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding {
+    pub code: i32,
+    pub name: &'static str,
+    family: Family,
+}
+
+impl Encoding {
+    pub const IBMPC: Self = Self { code: 6, name: "ibmpc", family: Family::Little };
+
+    pub fn from_code(code: i32) -> Option<Self> {
+        let (name, family) = match code {
+            1 => ("network", Family::Big),
+            2 => ("sun", Family::Big),
+            3 => ("vax", Family::VaxD),
+            4 => ("decstation", Family::Little),
+            5 => ("sgi", Family::Big),
+            6 => return Some(Self::IBMPC),
+            7 => ("ibmrs", Family::Big),
+            9 => ("ppc", Family::Big),
+            11 => ("hp", Family::Big),
+            12 => ("next", Family::Big),
+            13 => ("alphaosf1", Family::Little),
+            14 => ("alphavmsd", Family::VaxD),
+            15 => ("alphavmsg", Family::VaxG),
+            16 => ("alphavmsi", Family::Little),
+            17 => ("arm_little", Family::Little),
+            18 => ("arm_big", Family::Big),
+            19 => ("ia64vmsi", Family::Little),
+            20 => ("ia64vmsd", Family::VaxD),
+            21 => ("ia64vmsg", Family::VaxG),
+            _ => return None,
+        };
+        Some(Self { code, name, family })
+    }
+
+    /// The form of loose values, such as an attribute's.
+    pub fn form(self, ty: DataType) -> Form {
+        let scalar = ty.scalar();
+        let vax = match (self.family, scalar) {
+            (Family::VaxD | Family::VaxG, Scalar::Real(4)) => Some(Float::F),
+            (Family::VaxD, Scalar::Real(_)) => Some(Float::D),
+            (Family::VaxG, Scalar::Real(_)) => Some(Float::G),
+            _ => None,
+        };
+        let swap = if self.family == Family::Big { scalar.size() } else { 1 };
+        Form { scalar, swap, vax, value_bytes: ty.size(), column_dims: Vec::new() }
+    }
+}
+
+/// What a variable's stored bytes need, chosen once and not in any loop.
+#[derive(Clone)]
+pub struct Form {
+    scalar: Scalar,
+    /// The size of the words whose bytes are reversed; 1 for none.
+    swap: usize,
+    vax: Option<Float>,
+    value_bytes: usize,
+    /// The record's shape, if it is stored column major and that makes a difference.
+    column_dims: Vec<usize>,
+}
+
+impl Form {
+    pub(super) fn with_records(mut self, value_bytes: usize, column_dims: &[u32]) -> Self {
+        self.value_bytes = value_bytes;
+        self.column_dims = column_dims.iter().filter(|&&n| n > 1).map(|&n| n as usize).collect();
+        if self.column_dims.len() < 2 {
+            self.column_dims.clear();
+        }
+        self
+    }
+
+    pub fn is_transposed(&self) -> bool {
+        !self.column_dims.is_empty()
+    }
+
+    pub fn column_dims(&self) -> &[usize] {
+        &self.column_dims
+    }
+
+    /// Whether decoding and encoding again can lose bits.
+    pub fn is_lossy(&self) -> bool {
+        self.vax.is_some()
+    }
+
+    /// Decodes whole values where they are, leaving their order alone.
+    pub fn decode_values(&self, values: &mut [u8]) {
+        swap_bytes(self.swap, values);
+        if let Some(vax) = self.vax {
+            values.chunks_exact_mut(vax.size()).for_each(|value| vax.to_ieee(value));
+        }
+    }
+
+    /// Decodes whole records of a variable that [`Self::is_transposed`].
+    pub fn decode_records(&self, stored: &[u8], out: &mut [u8]) {
+        let fused = self.swap > 1 && self.swap == self.value_bytes;
+        transpose(&self.column_dims, self.value_bytes, fused, stored, out);
+        if !fused {
+            self.decode_values(out);
+        }
+    }
+
+    /// Turns whole records, or loose values, into their stored form.
+    pub fn encode(&self, mut values: Vec<u8>) -> Result<Vec<u8>> {
+        if self.is_transposed() {
+            let dims: Vec<usize> = self.column_dims.iter().rev().copied().collect();
+            let rows = std::mem::take(&mut values);
+            values.resize(rows.len(), 0);
+            transpose(&dims, self.value_bytes, false, &rows, &mut values);
+        }
+        swap_bytes(self.swap, &mut values);
+        if let Some(vax) = self.vax {
+            for value in values.chunks_exact_mut(vax.size()) {
+                vax.store(value).ok_or_else(|| {
+                    error!(
+                        Invalid,
+                        "this file's VAX floats cannot hold {}",
+                        self.scalar.read(value)
+                    )
+                })?;
+            }
+        }
+        Ok(values)
+    }
+
+    /// Puts back, in `new`, the `old` stored bits of every scalar that reads the same.
+    pub fn keep_unchanged(&self, old: &[u8], new: &mut [u8]) {
+        let size = self.scalar.size();
+        for (old, new) in old.chunks_exact(size).zip(new.chunks_exact_mut(size)) {
+            let mut both = [[0; 8]; 2];
+            both[0][..size].copy_from_slice(old);
+            both[1][..size].copy_from_slice(new);
+            self.decode_values(both.as_flattened_mut());
+            if both[0] == both[1] {
+                new.copy_from_slice(old);
+            }
+        }
+    }
+}

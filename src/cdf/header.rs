@@ -1,0 +1,267 @@
+//! All that a CDF says of itself, with the place of every record. A save edits a copy of it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use super::record::Dialect;
+use super::{Compression, DataType, Encoding, Form, Index};
+use crate::base::text::{decode, trim_end};
+use crate::base::{Extent, Result, ensure, limits};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub i32, pub i32, pub i32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+#[derive(Clone)]
+pub struct Header {
+    pub dialect: Dialect,
+    pub version: Version,
+    pub encoding: Encoding,
+    pub column_major: bool,
+    pub multi_file: bool,
+    pub md5: bool,
+    /// The CDR's flags as found.
+    pub flags: i32,
+    /// The last leap second that the writer knew, as YYYYMMDD; 0 or -1 if it does not say.
+    pub leap_date: i32,
+    /// Where the GDR says that the records end.
+    pub eof: u64,
+    /// The GDR's count of rVariable records, which can differ from every variable's.
+    pub r_records: u64,
+    /// Like every place, `None` until the record is saved.
+    pub cdr: Option<Extent>,
+    pub gdr: Option<Extent>,
+    /// rVariables and then zVariables, each by number.
+    pub variables: Vec<Variable>,
+    pub attributes: Vec<Attribute>,
+    /// What is wrong with a file that can still be read in part.
+    pub damage: Vec<String>,
+    /// Whether the damage may have cost attributes.
+    pub attributes_lost: bool,
+    /// The size of all descriptor records.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sparse {
+    None,
+    Pad,
+    Previous,
+}
+
+/// Whose an attribute entry is: which of the attribute's two lists it is in, and its number there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    pub is_z: bool,
+    pub number: u32,
+}
+
+#[derive(Clone)]
+pub struct Variable {
+    pub place: Option<Extent>,
+    pub name: Vec<u8>,
+    pub owner: Owner,
+    pub ty: DataType,
+    /// The characters of a string; 1 for other types.
+    pub elements: u32,
+    /// The dimensions that vary.
+    pub dims: Vec<u32>,
+    pub record_varying: bool,
+    /// MaxRec + 1.
+    pub stored_records: u64,
+    pub sparse: Sparse,
+    pub compression: Compression,
+    pub cpr: Option<Extent>,
+    /// The VDR's flags as found.
+    pub flags: i32,
+    /// NASA's library takes this for the most records in a compressed block.
+    pub blocking_factor: i32,
+    /// Decoded, and the default if none is stored.
+    pub pad: Vec<u8>,
+    pub vxr_head: u64,
+    pub vxr_tail: u64,
+    /// This variable's entries in the file as read: which attribute, and which of its entries.
+    pub entries: Vec<(u32, u32)>,
+    /// Read at first use.
+    pub(super) index: OnceLock<Result<Arc<Index>>>,
+}
+
+#[derive(Clone)]
+pub struct Attribute {
+    pub place: Option<Extent>,
+    pub name: Vec<u8>,
+    pub is_global: bool,
+    /// In the order of the file's lists.
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub place: Option<Extent>,
+    pub owner: Owner,
+    pub value: Value,
+}
+
+/// An entry's elements, decoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Value {
+    pub ty: DataType,
+    pub bytes: Vec<u8>,
+    /// How many strings a text holds, between [`Value::SEPARATOR`]s. 0 means one.
+    pub strings: i32,
+}
+
+impl Value {
+    pub const SEPARATOR: &str = "\\N ";
+
+    /// The text of a string, without trailing NULs.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        self.ty.is_text().then(|| decode(trim_end(&self.bytes, 0)))
+    }
+}
+
+/// A name as NASA's library compares it: without trailing blanks.
+fn trimmed(name: &[u8]) -> &[u8] {
+    trim_end(name, b' ')
+}
+
+impl Attribute {
+    pub fn bare_name(&self) -> &[u8] {
+        trimmed(&self.name)
+    }
+}
+
+impl Variable {
+    /// A zVariable without records.
+    pub fn new(name: Vec<u8>, ty: DataType, elements: u32, dims: Vec<u32>) -> Self {
+        Self {
+            place: None,
+            name,
+            owner: Owner { is_z: true, number: 0 },
+            ty,
+            elements,
+            dims,
+            record_varying: true,
+            stored_records: 0,
+            sparse: Sparse::None,
+            compression: Compression::None,
+            cpr: None,
+            flags: 0,
+            blocking_factor: 0,
+            pad: Vec::new(),
+            vxr_head: 0,
+            vxr_tail: 0,
+            entries: Vec::new(),
+            index: OnceLock::new(),
+        }
+    }
+
+    pub fn bare_name(&self) -> &[u8] {
+        trimmed(&self.name)
+    }
+
+    /// The name for messages and JSON.
+    pub fn label(&self) -> Cow<'_, str> {
+        decode(self.bare_name())
+    }
+
+    /// The records that can be read. A constant has one at most, whatever is stored.
+    pub fn records(&self) -> u64 {
+        if self.record_varying { self.stored_records } else { self.stored_records.min(1) }
+    }
+
+    pub fn value_bytes(&self) -> u64 {
+        self.ty.size() as u64 * u64::from(self.elements)
+    }
+
+    pub fn values_per_record(&self) -> u64 {
+        self.dims.iter().fold(1, |count, &size| count.saturating_mul(size.into()))
+    }
+
+    /// Whether this many records are within the limits.
+    pub fn check_size(&self, records: u64) -> Result<()> {
+        let (record, most) = (self.record_bytes(), limits::RECORD_BYTES);
+        ensure!(record <= most, Damaged, "a record is past the limit of {} GiB", most >> 30);
+        let most = limits::RECORDS;
+        ensure!(records <= most, Damaged, "{records} records are past the limit of {most}");
+        let most = limits::VARIABLE_BYTES;
+        ensure!(records * record <= most, Damaged, "it is past the limit of {} TiB", most >> 40);
+        Ok(())
+    }
+
+    pub fn record_bytes(&self) -> u64 {
+        self.value_bytes().saturating_mul(self.values_per_record())
+    }
+}
+
+impl Header {
+    /// A new CDF with nothing in it.
+    pub fn blank() -> Self {
+        Self {
+            dialect: Dialect::V3,
+            version: Version(3, 9, 0),
+            encoding: Encoding::IBMPC,
+            column_major: false,
+            multi_file: false,
+            md5: false,
+            flags: 0b11,
+            leap_date: crate::time::leap::table().last_date,
+            eof: 0,
+            r_records: 0,
+            cdr: None,
+            gdr: None,
+            variables: Vec::new(),
+            attributes: Vec::new(),
+            damage: Vec::new(),
+            attributes_lost: false,
+            bytes: 0,
+        }
+    }
+
+    pub fn default_pad(&self, variable: &Variable) -> Vec<u8> {
+        variable.ty.default_pad(variable.elements as usize, self.version < Version(3, 5, 0))
+    }
+
+    pub fn form(&self, variable: &Variable) -> Form {
+        let dims: &[u32] = if self.column_major { &variable.dims } else { &[] };
+        self.encoding.form(variable.ty).with_records(variable.value_bytes() as usize, dims)
+    }
+
+    /// A variable's attributes, in the file's order.
+    pub fn attributes_of<'a>(
+        &'a self,
+        variable: &'a Variable,
+    ) -> impl Iterator<Item = (&'a Attribute, &'a Value)> {
+        variable.entries.iter().map(|&(attribute, entry)| {
+            let attribute = &self.attributes[attribute as usize];
+            (attribute, &attribute.entries[entry as usize].value)
+        })
+    }
+
+    pub fn attribute<'a>(&'a self, variable: &'a Variable, name: &str) -> Option<&'a Value> {
+        let mut all = self.attributes_of(variable);
+        all.find(|(attribute, _)| attribute.bare_name() == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    /// The value of a record that was never written: FILLVAL if it has the variable's type,
+    /// else the pad value. NASA's library tries three spellings, and stops at the first that
+    /// any variable has.
+    pub fn missing_value(&self, variable: &Variable) -> Vec<u8> {
+        let exists = |name: &&str| self.attributes.iter().any(|a| a.bare_name() == name.as_bytes());
+        let fill = ["FILLVAL", "fillval", "_Fillval"].into_iter().find(exists);
+        match fill.and_then(|name| self.attribute(variable, name)) {
+            Some(fill) if fill.ty.is_equivalent(variable.ty) && !fill.bytes.is_empty() => {
+                let mut value = fill.bytes.clone();
+                value.resize(variable.value_bytes() as usize, 0);
+                value
+            }
+            _ => variable.pad.clone(),
+        }
+    }
+}

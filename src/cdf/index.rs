@@ -1,0 +1,237 @@
+//! A variable's index: which records lie in which block of the file.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::record::{Reader, Type};
+use super::{Compression, Header, Sparse, Variable};
+use crate::base::bytes::cut_short;
+use crate::base::{Context, Extent, Kind, ReadAt, Result, ensure, error, limits};
+
+/// A VVR or a CVVR.
+#[derive(Clone, Debug)]
+pub struct Block {
+    /// May run past the variable's last record, into room that was allocated ahead.
+    pub records: Range<u64>,
+    pub place: Extent,
+    /// The values, or their compressed form.
+    pub data: Extent,
+    pub is_packed: bool,
+    /// Where in a VXR the link to this block is.
+    pub link_at: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Index {
+    /// In order and disjoint. Each holds at least one of the variable's records.
+    pub blocks: Vec<Block>,
+    /// Each VXR after those below it.
+    pub vxrs: Vec<Extent>,
+    /// Blocks that lie wholly past the last record, or `None` if one of them is unsound.
+    pub spare: Option<Vec<Extent>>,
+}
+
+impl Index {
+    /// The block that holds a record, or else the number of blocks before it.
+    pub fn find(&self, record: u64) -> Result<&Block, usize> {
+        let before = self.blocks.partition_point(|block| block.records.end <= record);
+        self.blocks.get(before).filter(|block| block.records.start <= record).ok_or(before)
+    }
+}
+
+impl Header {
+    /// Reads and checks a variable's index, the first time that it is asked for. For a
+    /// multi-file CDF, `bytes` is the variable's own file, which is one block.
+    pub fn index(&self, variable: &Variable, bytes: &dyn ReadAt) -> Result<Arc<Index>> {
+        if let Some(known) = variable.index.get() {
+            return known.clone();
+        }
+        let index = read(self, variable, bytes);
+        let index = bytes.confirm().and(index).map(Arc::new).about(variable.label());
+        match &index {
+            Err(error) if error.kind != Kind::Damaged => index,
+            _ => variable.index.get_or_init(|| index).clone(),
+        }
+    }
+}
+
+fn read(header: &Header, variable: &Variable, bytes: &dyn ReadAt) -> Result<Index> {
+    let mut index = Index { spare: Some(Vec::new()), ..Index::default() };
+    if header.multi_file {
+        let data = Extent { at: 0, size: variable.records() * variable.record_bytes() };
+        if data.size > bytes.size() {
+            return Err(cut_short(bytes.size()));
+        }
+        let records = 0..variable.records();
+        index.blocks.push(Block { records, place: data, data, is_packed: false, link_at: 0 });
+        return Ok(index);
+    }
+    let reader = Reader::new(bytes, header.dialect);
+    let (open, done) = Default::default();
+    let mut walk = Walk { reader, variable, index, open, done, entries: 0 };
+    let walked = walk.chain(variable.vxr_head, 1);
+    let mut index = walk.index;
+    match walked {
+        // Nobody follows the links of a variable without records.
+        Err(error) if error.kind == Kind::Damaged && variable.stored_records == 0 => {
+            index.spare = None;
+        }
+        other => other?,
+    }
+    index.blocks.sort_by_key(|block| block.records.start);
+    check(header, variable, &index)?;
+    Ok(index)
+}
+
+fn check(header: &Header, variable: &Variable, index: &Index) -> Result<()> {
+    // NASA's library pads the gaps of a compressed variable, sparse or not.
+    let may_skip = variable.sparse != Sparse::None || variable.compression != Compression::None;
+    let mut next = 0;
+    let ranges = index.blocks.iter().map(|block| block.records.clone());
+    for records in ranges.chain(Some(variable.records()..0)) {
+        ensure!(
+            records.start >= next || records.end == 0,
+            Damaged,
+            "two blocks hold record {}",
+            records.start
+        );
+        if records.start > next {
+            ensure!(may_skip, Damaged, "record {next} is missing from its index");
+            let fill_known =
+                !header.attributes_lost || header.attribute(variable, "FILLVAL").is_some();
+            ensure!(fill_known, Damaged, "the value of its missing records is lost");
+        }
+        next = records.end;
+    }
+    let mut places: Vec<Extent> = index.blocks.iter().map(|block| block.place).collect();
+    places.extend(index.vxrs.iter().chain(&variable.place));
+    check_disjoint(&mut places)
+}
+
+/// Sorts the places of some records, and refuses any that overlap.
+pub fn check_disjoint(places: &mut [Extent]) -> Result<()> {
+    places.sort_unstable();
+    match places.windows(2).find(|pair| pair[0].end() > pair[1].at) {
+        Some([a, b]) => Err(error!(Damaged, "the records at {:#x} and {:#x} overlap", a.at, b.at)),
+        _ => Ok(()),
+    }
+}
+
+struct Walk<'a> {
+    reader: Reader<'a>,
+    variable: &'a Variable,
+    index: Index,
+    /// The VXRs that lead to where the walk is.
+    open: HashSet<u64>,
+    /// A VXR can be reached twice: from its parent, and from the sibling before it.
+    done: HashSet<u64>,
+    entries: usize,
+}
+
+impl Walk<'_> {
+    fn chain(&mut self, mut at: u64, depth: usize) -> Result<()> {
+        let most = limits::INDEX_DEPTH;
+        ensure!(depth <= most, Damaged, "its index is deeper than the limit of {most}");
+        let mut chain = Vec::new();
+        while at != 0 && at != u64::MAX && !self.done.contains(&at) {
+            ensure!(self.open.insert(at), Damaged, "its index loops back to the VXR at {at:#x}");
+            chain.push(at);
+            at = self.vxr(at, depth)?;
+        }
+        self.done.extend(chain);
+        Ok(())
+    }
+
+    /// Returns the next link.
+    fn vxr(&mut self, at: u64, depth: usize) -> Result<u64> {
+        let dialect = self.reader.dialect;
+        let (place, next, room, entries) = self.reader.record(at, Type::Vxr, |place, f| {
+            let (next, room, used) = (f.word(), f.int(), f.int());
+            let sane = (0..=room).contains(&used) && dialect.vxr_size(room as u64) <= place.size;
+            ensure!(sane, Damaged, "the VXR at {at:#x} cannot hold {used} of {room} entries");
+            let mut entries = vec![(0, 0, 0); room as usize];
+            entries.iter_mut().for_each(|entry| entry.0 = f.int());
+            entries.iter_mut().for_each(|entry| entry.1 = f.int());
+            entries.iter_mut().for_each(|entry| entry.2 = f.word());
+            entries.truncate(used as usize);
+            Ok((place, next, room as u64, entries))
+        })?;
+        self.entries += entries.len();
+        let most = limits::INDEX_ENTRIES;
+        ensure!(self.entries <= most, Damaged, "its index is past the limit of {most} entries");
+        let links = at + dialect.vxr_size(0) + 8 * room;
+        for (slot, (first, last, child)) in (0..).zip(entries) {
+            ensure!(
+                (0..=last).contains(&first),
+                Damaged,
+                "the VXR at {at:#x} lists records {first} to {last}"
+            );
+            // `last` is inclusive.
+            let records = first as u64..last as u64 + 1;
+            let is_spare = records.start >= self.variable.stored_records;
+            match self.entry(records, child, links + slot * dialect.word(), depth) {
+                Err(error) if error.kind == Kind::Damaged && is_spare => self.index.spare = None,
+                other => other?,
+            }
+        }
+        self.index.vxrs.push(place);
+        Ok(next)
+    }
+
+    fn entry(
+        &mut self,
+        mut records: Range<u64>,
+        at: u64,
+        link_at: u64,
+        depth: usize,
+    ) -> Result<()> {
+        let (variable, dialect, file_size) =
+            (self.variable, self.reader.dialect, self.reader.file_size());
+        let (place, ty, packed_size) = self.reader.head(at)?;
+        if ty == Type::Vxr as i32 {
+            return self.chain(at, depth + 1);
+        }
+        let is_packed = ty == Type::Cvvr as i32;
+        ensure!(
+            is_packed || ty == Type::Vvr as i32,
+            Damaged,
+            "there is no block of values at {at:#x}"
+        );
+        let bytes_to = |end: u64| end.saturating_sub(records.start) * variable.record_bytes();
+        let head = if is_packed { dialect.cvvr_head() } else { dialect.head() };
+        let size = if is_packed {
+            packed_size
+        } else {
+            bytes_to(records.end.min(variable.stored_records))
+        };
+        let data = Extent { at: at + head, size };
+        let fits = place.size >= head && size <= place.size - head;
+        ensure!(fits, Damaged, "the block at {at:#x} is too short for its records");
+        let is_spare = records.start >= variable.stored_records;
+        if (if is_spare { place } else { data }).end() > file_size {
+            return Err(cut_short(file_size));
+        }
+        if is_spare {
+            self.index.spare.iter_mut().for_each(|spare| spare.push(place));
+            return Ok(());
+        }
+        if is_packed {
+            let (compression, most) = (variable.compression, limits::INFLATED_BLOCK_BYTES);
+            ensure!(compression != Compression::None, Damaged, "the block at {at:#x} has no codec");
+            let inflated = bytes_to(records.end);
+            ensure!(
+                inflated <= most,
+                Damaged,
+                "a block inflates past the limit of {} GiB",
+                most >> 30
+            );
+            compression.check_sizes(size, inflated)?;
+        } else {
+            records.end =
+                records.end.min(records.start + (place.size - head) / variable.record_bytes());
+        }
+        self.index.blocks.push(Block { records, place, data, is_packed, link_at });
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! The leap second table: TAI minus UTC for any day.
+
+use std::sync::OnceLock;
+
+use super::{DAY, SECOND, iso};
+use crate::base::{Context, Result, ensure, error};
+
+/// The variable by which NASA's library, too, finds a newer table.
+const VARIABLE: &str = "CDF_LEAPSECONDSTABLE";
+
+/// The IERS figures in the layout of CDFLeapSeconds.txt: the date, TAI - UTC in seconds, and
+/// before 1972 a modified Julian day and the drift in seconds a day since then.
+const BUILT_IN: &str = include_str!("leap-seconds.txt");
+
+/// What TT2000 lacks of nanoseconds since 1970, before leap seconds: its origin, less TT - TAI.
+pub(super) const ORIGIN: i64 = 946_728_000 * SECOND - 32_184_000_000;
+
+struct Row {
+    /// Days since 1970.
+    day: i64,
+    seconds: f64,
+    since: f64,
+    drift: f64,
+}
+
+/// The time between two leap seconds, in which a conversion is one addition.
+#[derive(Clone, Copy)]
+pub(super) struct Era {
+    /// The first instant, in nanoseconds since 1970.
+    pub first: i64,
+    /// The last instant before the next leap second.
+    pub last: i64,
+    /// Nanoseconds since 1970, less TT2000.
+    pub shift: i64,
+}
+
+pub struct Table {
+    rows: Vec<Row>,
+    pub(super) eras: Vec<Era>,
+    /// The date of the last row, as the number YYYYMMDD that CDFs record.
+    pub last_date: i32,
+}
+
+static TABLE: OnceLock<Table> = OnceLock::new();
+
+pub fn table() -> &'static Table {
+    TABLE.get_or_init(|| Table::parse(BUILT_IN).expect("the built-in table is sound"))
+}
+
+/// Takes the table that the environment names, if any. Call it before any conversion.
+pub fn load_from_environment() -> Result<()> {
+    if let Some(path) = std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
+        let subject = format!("{VARIABLE}={}", path.display());
+        let bytes = std::fs::read(&path).about(&subject)?;
+        let parsed = Table::parse(&String::from_utf8_lossy(&bytes)).about(&subject)?;
+        TABLE.get_or_init(|| parsed);
+    }
+    Ok(())
+}
+
+impl Table {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut table = Self { rows: Vec::new(), eras: Vec::new(), last_date: 0 };
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            if !line.trim().is_empty() && !line.trim().starts_with(';') {
+                table.push(line).ok_or_else(|| {
+                    error!(Invalid, "line {number} is not a later date and three numbers")
+                })?;
+            }
+        }
+        ensure!(!table.eras.is_empty(), Invalid, "no leap second is listed");
+        Ok(table)
+    }
+
+    fn push(&mut self, line: &str) -> Option<()> {
+        let fields: Option<Vec<f64>> = line.split_whitespace().map(|f| f.parse().ok()).collect();
+        let [year, month, date, seconds, since, drift] = fields?.try_into().ok()?;
+        let day = iso::days(year as i64, month as i64, date as i64)?;
+        let later = self.rows.last().is_none_or(|row| row.day < day);
+        let sane = seconds.abs() < 1e4 && since.abs() < 1e6 && drift.abs() < 0.01;
+        (later && sane && (1900.0..2200.0).contains(&year)).then_some(())?;
+        self.rows.push(Row { day, seconds, since, drift });
+        self.last_date = (year * 1e4 + month * 1e2 + date) as i32;
+        if year >= 1972.0 {
+            let (first, shift) = (day * DAY, ORIGIN - seconds as i64 * SECOND);
+            if let Some(before) = self.eras.last_mut() {
+                // A negative leap second would end the day early.
+                before.last = first - 1 - (shift - before.shift).max(0);
+            }
+            self.eras.push(Era { first, last: i64::MAX, shift });
+        }
+        Some(())
+    }
+
+    /// TAI - UTC in nanoseconds on the day of `time`. Before 1972, NASA's library takes the
+    /// drift at noon for the whole day, in doubles, and so must we to get its values.
+    pub(super) fn offset_on(&self, time: i128) -> i64 {
+        let day = time.div_euclid(DAY.into()) as i64;
+        let Some(row) = self.rows[..self.rows.partition_point(|row| row.day <= day)].last() else {
+            return 0;
+        };
+        let modified_julian_noon = day as f64 + 40_587.5;
+        ((row.seconds + (modified_julian_noon - row.since) * row.drift) * 1e9) as i64
+    }
+}
