@@ -1,0 +1,1 @@
+"""The benchmark. Start at run.py."""
