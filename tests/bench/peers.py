@@ -1,4 +1,4 @@
-"""The other CDF readers, behind one interface. Each is used as its own manual shows."""
+"""The other CDF readers, behind one interface."""
 
 import os
 from abc import ABC, abstractmethod
@@ -13,7 +13,10 @@ ALL = slice(0, None)
 
 
 class Peer(ABC):
-    """`times` and `save` raise NotImplementedError where the library has no fair way to do it."""
+    """A peer sits out a race by raising NotImplementedError.
+
+    cdflib cannot edit a file. It and spacepy convert times one by one, too slowly to wait for.
+    """
 
     name: str
 
@@ -55,9 +58,6 @@ class Cdflib(Peer):
     def values(self, path: Path, rows: slice = ALL) -> np.ndarray:
         last = rows.stop and rows.stop - 1
         return np.asarray(cdflib.CDF(path).varget("data", startrec=rows.start, endrec=last))
-
-    def times(self, path: Path) -> np.ndarray:
-        return np.asarray(cdflib.cdfepoch.to_datetime(np.asarray(cdflib.CDF(path).varget("Epoch"))))
 
 
 class Nasa(Peer):
