@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import FIXTURES, mounts, skips  # noqa: E402
+from support import FIXTURES, checks, mounts, skips  # noqa: E402
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -49,3 +49,21 @@ def mount(archive):
             return stack.enter_context(mounts.mounted(source, *options, **settings))
 
         yield mount_archive
+
+
+@pytest.fixture
+def subject(copy, mount):
+    """`subject("md5.cdf", *options)` mounts a copy of a fixture."""
+    return lambda name, *options: checks.Subject(copy(name), mount(*options))
+
+
+@pytest.fixture
+def plain(subject):
+    """A mounted copy of plain.cdf: `Epoch`, and `B`, which holds `build.field(100)`."""
+    return subject("plain.cdf")
+
+
+@pytest.fixture(scope="module", params=[(), ("--kernel-cache",)], ids=["direct", "kernel-cache"])
+def io_mode(request):
+    """The options for each of the two ways in which bytes reach a reader."""
+    return request.param

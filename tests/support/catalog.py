@@ -14,6 +14,11 @@ def names() -> list[str]:
     return sorted(path.name for path in FIXTURES.glob("*.cdf*"))
 
 
+def saveable() -> list[str]:
+    """The single files whose saved form the library can judge."""
+    return [name for name in names() if name not in (*NASA_REFUSES, *NOT_VALID, "multi-file.cdf")]
+
+
 def reference(path: Path) -> nasa.Contents:
     """The contents of a fixture, or of a copy with the same name."""
     if path.name in NASA_REFUSES:

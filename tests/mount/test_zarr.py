@@ -1,0 +1,154 @@
+"""@data.zarr, as xarray and dask see it."""
+
+import os
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client, LocalCluster
+
+from support import DEMO, FIXTURES, build, catalog, mounts, nasa
+from support.build import FILL
+from support.checks import assert_equal, facts, stems, words
+from support.records import Image
+
+B = build.field(100)
+MARCH = build.tt2000("2019-03-01", 100)
+TIMES = np.datetime64("2019-03-01", "ns") + np.arange(100) * np.timedelta64(1, "s")
+
+without_warnings = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(scope="module")
+def point():
+    with mounts.mounted(FIXTURES, "--read-only") as point:
+        yield point
+
+
+@pytest.fixture
+def store(mount):
+    """Loads the archive's a.cdf."""
+    return lambda: xr.load_dataset(mount() / "a.cdf/@data.zarr")
+
+
+def masked(variable):
+    values = variable.values
+    if values.dtype.kind == "f" and "FILLVAL" in variable.attributes:
+        fill = values.dtype.type(variable.attributes["FILLVAL"].value)
+        return np.where(values == fill, np.nan, values)
+    return values
+
+
+@without_warnings
+@pytest.mark.parametrize("name", catalog.names())
+def test_every_fixture_loads_in_xarray_with_nasas_values(point, name):
+    contents = catalog.reference(FIXTURES / name)
+    dataset = xr.load_dataset(point / name / "@data.zarr")
+    assert set(dataset.variables) == set(stems(point / name).values())
+    for variable, stem in stems(point / name).items():
+        wanted, got = contents[variable], dataset[stem].values
+        if wanted.cdf_type in nasa.TIME_TYPES:
+            assert_equal(got, wanted.times)
+        elif wanted.values.dtype.kind == "S":
+            assert (got.shape, words(got)) == (wanted.values.shape, words(wanted.values))
+        else:
+            np.testing.assert_array_equal(got, masked(wanted), strict=True)
+
+
+@without_warnings
+def test_the_demo_has_named_dimensions_time_coordinates_and_attributes(mount):
+    path = mount("--read-only", source=DEMO) / "@merged/demo_l2_mag/@data.zarr"
+    days = [nasa.read(source) for source in sorted((DEMO / "mag").iterdir())]
+    dataset = xr.load_dataset(path)
+    assert dataset.B.dims == ("Epoch", "B_labels")
+    assert (dataset.B.UNITS, dataset.Project) == ("nT", "cdffs demo")
+    picked = dataset.B.sel(Epoch="2019-03-02", B_labels="Bz")
+    np.testing.assert_array_equal(picked, masked(days[1]["B"])[:, 2])
+    assert xr.load_dataset(path, consolidated=False).identical(dataset)
+
+
+@without_warnings
+def test_unix_seconds_are_a_time_coordinate_where_the_epoch_is_virtual(archive, store):
+    with build.create(archive / "a.cdf") as cdf:
+        cdf.add("epoch", [0.0], "EPOCH")
+        cdf.add("time", 1_551_398_400.25 + np.arange(100))
+        cdf.add("B", B, attributes={"DEPEND_0": "epoch", "DEPEND_TIME": "time"})
+    dataset = store()
+    assert dataset.B.dims[0] == "time"
+    assert_equal(dataset.time.values, TIMES + np.timedelta64(250, "ms"))
+
+
+@without_warnings
+def test_a_dimension_is_shared_only_where_its_length_agrees(archive, store):
+    with build.create(archive / "a.cdf") as cdf:
+        cdf.add("Epoch", MARCH, "TIME_TT2000")
+        cdf.add("energy", [1.0, 2.0, 4.0], constant=True)
+        cdf.add("sweep", B, attributes={"DEPEND_0": "Epoch"})
+        depends = {"DEPEND_0": "Epoch", "DEPEND_1": "energy"}
+        cdf.add("fits", B, attributes=depends)
+        cdf.add("too_short", B[:7, :2], attributes=depends)
+        cdf.add("square", np.zeros((100, 3, 3)), attributes={**depends, "DEPEND_2": "energy"})
+        cdf.add("swept", B, attributes={**depends, "DEPEND_1": "sweep"})
+    dataset = store()
+    assert dataset.fits.dims == ("Epoch", "energy")
+    assert not {"Epoch", "energy"} & set(dataset.too_short.dims)
+    assert len(set(dataset.square.dims)) == 3
+    assert dataset.swept.dims == dataset.sweep.dims
+    assert "sweep" in dataset.swept.coords
+
+
+@without_warnings
+def test_attributes_that_xarray_would_act_on_are_renamed(archive, store):
+    traps = {"units": "days since 2000-01-01", "coordinates": "GSE", "dtype": "bool"}
+    traps |= {"scale_factor": 2.0, "add_offset": 1.0, "missing_value": 1, "_FillValue": 0}
+    traps |= {"_Unsigned": "true"}
+    values = np.arange(-2, 3, dtype="<i2")
+    with build.create(archive / "a.cdf") as cdf:
+        cdf.add("counts", values, attributes={**traps, "FILLVAL": np.int16(-2)})
+    counts = store().counts
+    assert_equal(counts.values, values)
+    assert {name: counts.attrs[f"cdf_{name}"] for name in traps} == traps
+
+
+@pytest.fixture
+def long_series(archive):
+    values = (np.arange(4_500_003, dtype="<f4") % 1001).reshape(-1, 3)
+    values[::1000] = FILL
+    build.series(archive / "a.cdf", build.tt2000("2019-03-01", len(values)), "gzip:1", B=values)
+    return np.where(values == FILL, np.nan, values)
+
+
+def test_chunks_are_whole_and_a_damaged_one_never_reads_as_fill(archive, mount, long_series):
+    path = mount() / "a.cdf/@data.zarr"
+    chunks = facts(path / "B/.zarray")["chunks"]
+    sizes = [entry.stat().st_size for entry in os.scandir(path / "B") if entry.name[0] != "."]
+    assert sizes == [4 * np.prod(chunks)] * -(-len(long_series) // chunks[0])
+    np.testing.assert_array_equal(xr.load_dataset(path).B, long_series)
+    with Image(archive / "a.cdf") as image:
+        image.data[image.records("CVVR")[-1].end - 6] ^= 1
+    with pytest.raises(OSError, match="Input/output error"):
+        xr.load_dataset(path)
+
+
+def test_dask_workers_with_a_mount_each_get_numpys_answer(mount, monkeypatch, long_series):
+    # On a cluster, every machine has its own mount at one path. Here every process has, because
+    # the path leads through its working directory.
+    ours, *theirs = (mount() for _ in range(3))
+    monkeypatch.chdir(ours.parent)
+    with ExitStack() as stack:
+        cluster = LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        )
+        client = stack.enter_context(Client(stack.enter_context(cluster)))
+        workers = list(client.nthreads())
+        for worker, point in zip(workers, theirs, strict=True):
+            client.run(os.chdir, point.parent, workers=[worker])
+        path = f"/proc/self/cwd/{ours.name}/a.cdf/@data.zarr"
+        b = xr.open_dataset(path, chunks={}).B.astype("f8")
+        halves = b[:700_000].sum("Epoch").data, b[700_000:].sum("Epoch").data
+        sums = [client.compute(half, workers=[w]) for half, w in zip(halves, workers, strict=True)]
+        total = sum(client.gather(sums))
+    assert_equal(total, np.nansum(long_series, axis=0, dtype="f8"))
+    for point in theirs:
+        assert mounts.status(point)["counters"]["blocks_inflated"] > 0
