@@ -11,3 +11,19 @@ pub mod time;
 pub mod cache;
 
 pub mod cdf;
+
+pub mod save;
+
+pub mod source;
+
+pub mod dataset;
+
+pub mod render;
+
+pub mod edit;
+
+pub mod tree;
+
+pub mod fuse;
+
+pub mod cli;

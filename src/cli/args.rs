@@ -1,0 +1,197 @@
+//! The definitions from which the parser, `--help`, the man page and completions all come.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
+
+/// Mount NASA Common Data Format files as directories of flat arrays
+///
+/// Each CDF appears as a directory. Each variable is a raw little-endian, row-major .bin file, a
+/// .npy file and a .json file that describes them; times are also .datetime64 files. Edits to
+/// these files are saved into the CDF.
+#[derive(Parser)]
+#[command(
+    name = "cdffs",
+    version,
+    after_help = "\
+Examples:
+  cdffs mount archive/ /mnt/cdf
+  python3 -c 'import numpy; print(numpy.load(\"/mnt/cdf/a.cdf/B.npy\"))'
+  cdffs unmount /mnt/cdf"
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show a directory tree of CDFs, or one CDF, at a mount point
+    #[command(after_help = "\
+Examples:
+  cdffs mount archive/ /mnt/cdf
+  cdffs mount --read-only --cache-size 4G -o allow_other /data/mms /mnt/mms")]
+    Mount(Mount),
+
+    /// Unmount once every save is on disk; exit 1 if writes were discarded
+    #[command(after_help = "Example:\n  cdffs unmount /mnt/cdf")]
+    Unmount {
+        #[arg(value_hint = ValueHint::DirPath)]
+        mountpoint: PathBuf,
+    },
+
+    /// Show cache use, counters, recent errors and discarded writes
+    #[command(after_help = "Example:\n  cdffs status /mnt/cdf --json | jq .discarded")]
+    Status {
+        #[arg(value_hint = ValueHint::DirPath)]
+        mountpoint: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Decode everything, verify checksums and recover interrupted saves
+    #[command(after_help = "\
+Exit status: 0 if all is sound, 1 if a file is damaged or cannot be read, 2 if a PATH is missing.
+
+Example:
+  cdffs check archive/")]
+    Check {
+        /// CDFs, or directories to search for them
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Write what a mount would show as real files, without FUSE
+    #[command(after_help = "\
+Examples:
+  cdffs export archive/a.cdf flat/
+  cdffs export archive/@merged/mms1_fgm_srvy_l2/@2019-03..2019-04/B.npy march/")]
+    Export {
+        /// A directory or a CDF, and then any path of its tree, views included
+        #[arg(value_name = "SOURCE[/PATH]")]
+        source: PathBuf,
+        /// Where the files go; made if it is missing
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        directory: PathBuf,
+        /// Check each file's MD5 before exporting its values
+        #[arg(long)]
+        verify: bool,
+    },
+
+    /// Delete variables from a CDF
+    #[command(after_help = "Example:\n  cdffs rm archive/a.cdf B_raw flags")]
+    Rm {
+        /// The CDF itself, not its directory in a mount
+        #[arg(value_name = "FILE.cdf")]
+        file: PathBuf,
+        #[arg(required = true, value_name = "VARIABLE")]
+        variables: Vec<OsString>,
+    },
+
+    /// Print the man page or shell completions
+    #[command(after_help = "Example:\n  cdffs generate man | man -l -")]
+    Generate { what: Generated },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Generated {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
+}
+
+#[derive(Args)]
+pub struct Mount {
+    /// A directory tree, or one CDF
+    pub source: PathBuf,
+    /// Made if it is missing
+    #[arg(value_hint = ValueHint::DirPath)]
+    pub mountpoint: PathBuf,
+    /// Stay in the foreground, and log to standard error
+    #[arg(short, long)]
+    pub foreground: bool,
+    /// Never write to a source
+    #[arg(long)]
+    pub read_only: bool,
+    /// Let a .bin or .datetime64 be written anew at another length
+    #[arg(long)]
+    pub allow_resize: bool,
+    /// Check a file's MD5 before its first value is served
+    #[arg(long)]
+    pub verify: bool,
+    /// Memory for decoded values and staged writes
+    #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = parse_size)]
+    pub cache_size: u64,
+    /// Threads that decode and compress [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    pub threads: Option<usize>,
+    /// Read through the kernel's page cache, for tools that read in tiny pieces
+    #[arg(long)]
+    pub kernel_cache: bool,
+    /// Mount options, joined by commas
+    ///
+    /// ro, allow_resize, verify, cache_size=SIZE, threads=N, kernel_cache,
+    /// allow_other, allow_root, uid=N, gid=N, umask=OCTAL and the usual fstab ones
+    #[arg(short, value_name = "OPTIONS", verbatim_doc_comment)]
+    pub options: Vec<String>,
+    /// This is the daemon that a `mount` has started, and is to tell it when the mount answers.
+    #[arg(long, hide = true)]
+    pub detached: bool,
+}
+
+/// Bytes, with an optional K, M, G or T for a power of 1024.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let upper = text.to_ascii_uppercase();
+    let bare = upper.trim_end_matches('B').trim_end_matches('I');
+    let power = bare.chars().last().and_then(|unit| "KMGT".find(unit)).map_or(0, |place| place + 1);
+    let number = bare[..bare.len() - power.min(1)].trim().parse::<f64>();
+    let bytes =
+        number.map_err(|_| "expected a size such as 512M or 4G")? * 1024f64.powi(power as i32);
+    let fits = (2f64.powi(20)..=2f64.powi(44)).contains(&bytes);
+    fits.then_some(bytes as u64).ok_or_else(|| "the cache takes from 1M to 16T".into())
+}
+
+pub fn parse_threads(text: &str) -> Result<usize, String> {
+    text.parse()
+        .ok()
+        .filter(|count| (1..=1024).contains(count))
+        .ok_or_else(|| "expected 1 to 1024".into())
+}
+
+/// The arguments after the program's name, with mount(8)'s way of calling a helper turned into
+/// `mount`. It runs `mount.fuse.cdffs SOURCE DIR [-sfnv] -o ...`, or through mount.fuse3,
+/// `cdffs SOURCE DIR -o ...`.
+pub fn normalised() -> Vec<OsString> {
+    let mut all = std::env::args_os();
+    let program = all.next().unwrap_or_default();
+    let given: Vec<OsString> = all.collect();
+    let is_command =
+        given.first().is_some_and(|first| Arguments::command().find_subcommand(first).is_some());
+    let named_as_helper = Path::new(&program)
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"mount."));
+    if !named_as_helper && (is_command || given.get(2).is_none_or(|third| third != "-o")) {
+        return given;
+    }
+    let (mut arguments, mut given) = (vec!["mount".into()], given.into_iter());
+    while let Some(argument) = given.next() {
+        match argument.to_str() {
+            Some("-t") => drop(given.next()),
+            Some("-n" | "-s" | "-v") => {}
+            // To mount(8), this means "fake".
+            Some("-f") => std::process::exit(0),
+            _ => arguments.push(argument),
+        }
+    }
+    arguments
+}
+
+pub fn parse() -> Command {
+    Arguments::parse_from(std::iter::once("cdffs".into()).chain(normalised())).command
+}

@@ -1,0 +1,107 @@
+//! `cdffs check`: decodes every file on all cores, and says what is wrong.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use super::{complain, plain_sources, print};
+use crate::base::text::one_line;
+use crate::base::threads::Team;
+use crate::base::{Error, Result};
+use crate::render::json::pretty;
+use crate::source::Sources;
+use crate::source::archive::Archive;
+
+/// Shown only on a terminal.
+pub fn progress_bar(total: u64, counts: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{wide_bar}} {counts}, {{eta}} left"));
+    ProgressBar::new(total).with_style(style.expect("the template is ours"))
+}
+
+struct Verdict {
+    recovered: bool,
+    problems: Vec<String>,
+}
+
+impl Verdict {
+    fn word(&self) -> &'static str {
+        match self {
+            Self { problems, .. } if !problems.is_empty() => "damaged",
+            Self { recovered: true, .. } => "recovered",
+            _ => "ok",
+        }
+    }
+}
+
+fn examine(sources: &Arc<Sources>, path: &Result<PathBuf>) -> Verdict {
+    let mut recovered = false;
+    let problems = path.as_ref().map_err(Error::clone).and_then(|path| {
+        recovered = sources.recover(path)?;
+        let snapshot = sources.open(path)?;
+        snapshot
+            .warning()
+            .into_iter()
+            .for_each(|warning| log::warn!("{}: {warning}", path.display()));
+        sources.examine(&snapshot)
+    });
+    Verdict { recovered, problems: problems.unwrap_or_else(|error| vec![error.message]) }
+}
+
+/// Each CDF at or below a path: its name for the user, and its real path.
+fn files_of(given: &Path) -> Result<Vec<(PathBuf, Result<PathBuf>)>> {
+    let archive = Archive::new(given, None, false)?;
+    let top = archive.top()?;
+    if !top.metadata.is_dir() {
+        return Ok(vec![(given.into(), Ok(top.path))]);
+    }
+    let scan = archive.scan(&top, |_| true);
+    let files = scan.files.into_iter().map(|(below, real)| (given.join(below), Ok(real)));
+    Ok(files
+        .chain(scan.failures.into_iter().map(|(below, error)| (given.join(below), Err(error))))
+        .collect())
+}
+
+pub fn check(paths: &[PathBuf], as_json: bool) -> Result<ExitCode> {
+    let (mut files, mut is_missing) = (Vec::new(), false);
+    for path in paths {
+        match files_of(path) {
+            Ok(found) => files.extend(found),
+            Err(error) => {
+                complain(&error);
+                is_missing = true;
+            }
+        }
+    }
+    let (sources, bar) =
+        (plain_sources()?, progress_bar(files.len() as u64, "{pos} of {len} files"));
+    let verdicts = Team::new(sources.cache.threads(), files.len()).map(&files, |(_, real)| {
+        let verdict = examine(&sources, real);
+        bar.inc(1);
+        verdict
+    });
+    bar.finish_and_clear();
+
+    let damaged = verdicts.iter().filter(|verdict| !verdict.problems.is_empty()).count();
+    let results = files.iter().map(|(name, _)| name.to_string_lossy()).zip(&verdicts);
+    let mut text = String::new();
+    if as_json {
+        let files = results.map(|(path, verdict)| json!({"path": path, "status": verdict.word(), "problems": verdict.problems}));
+        text = pretty(
+            &json!({"checked": verdicts.len(), "damaged": damaged, "files": files.collect::<Vec<_>>()}),
+        );
+    } else {
+        for (path, verdict) in results {
+            let recovered = verdict.recovered.then_some("recovered from an interrupted save");
+            for line in recovered.into_iter().chain(verdict.problems.iter().map(String::as_str)) {
+                writeln!(text, "{}", one_line(&format!("{path}: {line}"))).expect("a string grows");
+            }
+        }
+        writeln!(text, "{} checked, {damaged} damaged", verdicts.len()).expect("a string grows");
+    }
+    print(text.as_bytes())?;
+    Ok(ExitCode::from(if is_missing { 2 } else { u8::from(damaged > 0) }))
+}

@@ -1,0 +1,138 @@
+//! `cdffs export`: copies part of the tree into real files, without FUSE.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use indicatif::ProgressBar;
+
+use super::check::progress_bar;
+use super::{complain, mount_point};
+use crate::base::{Context, Result, error};
+use crate::render::ERROR_TXT;
+use crate::source::archive::is_cdf_name;
+use crate::tree::{Attr, OpenMode, Options, ROOT, Tree};
+
+/// The longest start of a path that is a directory or a CDF, and the names after it.
+fn split(path: &Path) -> (&Path, Vec<&OsStr>) {
+    let is_source = |start: &&Path| {
+        start.is_dir()
+            || start.is_file() && (*start == path || start.file_name().is_some_and(is_cdf_name))
+    };
+    let source = path.ancestors().find(is_source);
+    let rest = source.and_then(|source| path.strip_prefix(source).ok()).unwrap_or(path);
+    (source.unwrap_or(Path::new(".")), rest.iter().collect())
+}
+
+pub fn export(path: &Path, directory: &Path, verify: bool) -> Result<ExitCode> {
+    let (source, names) = split(path);
+    let mut options = Options::new(source);
+    (options.cache_size, options.policy.verify) = (256 << 20, verify);
+    options.own_place = Some(mount_point::resolve(directory)?);
+    let tree = Tree::new(options)?;
+    let top = names.iter().try_fold(tree.attr(ROOT)?, |parent, name| match parent.is_dir {
+        true => tree.lookup(parent.ino, name),
+        false => Err(error!(NotFound, "not a directory")),
+    });
+    let top = top.about(path.display())?;
+    fs::create_dir_all(directory).about(directory.display())?;
+
+    let mut exporter =
+        Exporter { tree, bar: progress_bar(0, "{bytes} of {total_bytes} so far"), failed: false };
+    match names.last().filter(|_| !top.is_dir) {
+        Some(name) => {
+            exporter.bar.inc_length(top.size);
+            exporter.entry(&top, path, &directory.join(name));
+        }
+        None => exporter.directory(&top, path, directory).about(path.display())?,
+    }
+    exporter.bar.finish_and_clear();
+    Ok(ExitCode::from(u8::from(exporter.failed)))
+}
+
+struct Exporter {
+    tree: Tree,
+    bar: ProgressBar,
+    failed: bool,
+}
+
+impl Exporter {
+    /// A failure is reported, and the export goes on with the next entry.
+    fn entry(&mut self, attr: &Attr, from: &Path, to: &Path) {
+        let exported =
+            if attr.is_dir { self.directory(attr, from, to) } else { self.file(attr, to) };
+        let problem = match exported {
+            Ok(()) if from.ends_with(ERROR_TXT) => {
+                fs::read_to_string(to).unwrap_or_default().trim_end().replace('\n', "; ")
+            }
+            Ok(()) => return,
+            Err(error) => error.message,
+        };
+        self.bar.suspend(|| complain(&format!("{}: {problem}", from.display())));
+        self.failed = true;
+    }
+
+    fn directory(&mut self, attr: &Attr, from: &Path, to: &Path) -> Result<()> {
+        let mut entries: Vec<(OsString, Attr)> = Vec::new();
+        let listing = self.tree.open_directory(attr.ino)?;
+        let listed = self.tree.read_directory(listing, 2, |name, attr, _| {
+            entries.push((name.into(), *attr));
+            true
+        });
+        self.tree.close_directory(listing);
+        listed?;
+        // What is private in the source stays private.
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(u32::from(attr.mode) & 0o777 | 0o700)
+            .create(to)
+            .about(to.display())?;
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        self.bar.inc_length(
+            entries.iter().filter(|(_, attr)| !attr.is_dir).map(|(_, attr)| attr.size).sum(),
+        );
+        for (name, attr) in entries {
+            self.entry(&attr, &from.join(&name), &to.join(&name));
+            self.tree.forget(attr.ino, 1);
+        }
+        Ok(())
+    }
+
+    /// A file gets its name only once it is whole.
+    fn file(&self, attr: &Attr, to: &Path) -> Result<()> {
+        let handle = self.tree.open(attr.ino, OpenMode::READ)?.handle;
+        let copied = self.copy(handle, attr, to.parent().map(PathBuf::from).unwrap_or_default());
+        self.tree.release(handle);
+        copied?.persist(to).map(drop).map_err(|failure| failure.error).about(to.display())
+    }
+
+    fn copy(
+        &self,
+        handle: u64,
+        attr: &Attr,
+        directory: PathBuf,
+    ) -> Result<tempfile::NamedTempFile> {
+        let mode = Permissions::from_mode(u32::from(attr.mode) | 0o600);
+        let new =
+            tempfile::Builder::new().prefix(".cdffs-").permissions(mode).tempfile_in(&directory);
+        let (new, mut at) = (new.about(directory.display())?, 0);
+        loop {
+            let start = at;
+            for chunk in self.tree.read(handle, at, 1 << 20)? {
+                new.as_file().write_all(&chunk).about(directory.display())?;
+                at += chunk.len() as u64;
+            }
+            self.bar.inc(at - start);
+            if at - start < 1 << 20 {
+                break;
+            }
+        }
+        new.as_file().set_modified(attr.mtime)?;
+        // Or a power cut could leave the name without the bytes.
+        new.as_file().sync_data().about(directory.display())?;
+        Ok(new)
+    }
+}

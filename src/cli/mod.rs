@@ -1,0 +1,130 @@
+//! The command line.
+
+mod args;
+mod check;
+mod daemon;
+mod export;
+mod logging;
+mod mount;
+mod mount_options;
+mod mount_point;
+mod status;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use args::{Command, Generated};
+use clap::CommandFactory;
+
+use crate::base::text::one_line;
+use crate::base::{Context, Result, error};
+use crate::cache::Cache;
+use crate::save::Change;
+use crate::source::{Policy, Sources};
+use crate::time::leap;
+
+pub fn main() -> ExitCode {
+    let command = args::parse();
+    logging::start();
+    match leap::load_from_environment().and_then(|()| run(command)) {
+        Ok(code) => code,
+        Err(error) => {
+            complain(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Mount(arguments) => mount::mount(arguments),
+        Command::Unmount { mountpoint } => status::unmount(&mountpoint),
+        Command::Status { mountpoint, json } => status::show(&mountpoint, json),
+        Command::Check { paths, json } => check::check(&paths, json),
+        Command::Export { source, directory, verify } => {
+            export::export(&source, &directory, verify)
+        }
+        Command::Rm { file, variables } => remove(&file, &variables).about(file.display()),
+        Command::Generate { what } => generate(what),
+    }
+}
+
+fn complain(problem: &dyn std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "cdffs: {}", one_line(&problem.to_string()));
+}
+
+/// Writes to standard output. A reader that has gone, as `head` does, is no error.
+fn print(text: &[u8]) -> Result<()> {
+    match std::io::stdout().write_all(text) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(error).about("standard output")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// For the commands that work on files without a tree.
+fn plain_sources() -> Result<std::sync::Arc<Sources>> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    Ok(Sources::new(Cache::new(256 << 20, threads)?, Policy::default()))
+}
+
+/// Deletes variables in one save: all of them, or none.
+fn remove(file: &Path, names: &[std::ffi::OsString]) -> Result<ExitCode> {
+    let sources = plain_sources()?;
+    let snapshot = sources.open(&file.canonicalize()?)?;
+    let dataset = crate::dataset::Dataset::of(&sources, &snapshot);
+    let place_of = |name: &std::ffi::OsString| {
+        let name = crate::base::text::decode(name.as_encoded_bytes());
+        let place = dataset
+            .place_of_name(name.trim_end_matches(' '))
+            .or_else(|| dataset.place_of_stem(&name));
+        place.ok_or_else(|| {
+            error!(NotFound, "there is no variable {name:?}, so nothing was deleted")
+        })
+    };
+    let places = names.iter().map(place_of).collect::<Result<std::collections::BTreeSet<_>>>()?;
+    let mut change = Change::of(&snapshot.header, snapshot.envelope.compression());
+    places.into_iter().rev().for_each(|place| change.remove_variable(place));
+    sources.save(&snapshot, &change).map(|()| ExitCode::SUCCESS)
+}
+
+fn generate(what: Generated) -> Result<ExitCode> {
+    let (mut command, mut text) = (args::Arguments::command(), Vec::new());
+    let shell = match what {
+        Generated::Man => {
+            return man_page(command).and_then(|page| print(&page)).map(|()| ExitCode::SUCCESS);
+        }
+        Generated::Bash => clap_complete::Shell::Bash,
+        Generated::Zsh => clap_complete::Shell::Zsh,
+        Generated::Fish => clap_complete::Shell::Fish,
+    };
+    clap_complete::generate(shell, &mut command, "cdffs", &mut text);
+    print(&text).map(|()| ExitCode::SUCCESS)
+}
+
+/// One page for all commands.
+fn man_page(command: clap::Command) -> Result<Vec<u8>> {
+    let mut command = command.disable_help_subcommand(true);
+    command.build();
+    let (top, mut page) = (clap_mangen::Man::new(command.clone()), Vec::new());
+    top.render_title(&mut page)?;
+    top.render_name_section(&mut page)?;
+    top.render_synopsis_section(&mut page)?;
+    top.render_description_section(&mut page)?;
+    for subcommand in command.get_subcommands() {
+        let help = subcommand.clone().render_long_help().to_string();
+        writeln!(page, ".SH \"CDFFS {}\"\n.nf", subcommand.get_name().to_uppercase())?;
+        for line in help.lines() {
+            writeln!(
+                page,
+                "\\&{}",
+                line.replace('\\', "\\e").replace('-', "\\-").replace('\'', "\\(aq")
+            )?;
+        }
+        writeln!(page, ".fi")?;
+    }
+    top.render_version_section(&mut page)?;
+    Ok(page)
+}

@@ -1,0 +1,93 @@
+//! `cdffs mount`: the daemon's life, from mounting to its last save.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::stat::{Mode, umask};
+use sd_notify::NotifyState;
+
+use super::args::Mount;
+use super::{daemon, mount_options, mount_point};
+use crate::base::{Context, Result};
+use crate::fuse::Session;
+use crate::tree::{STATUS, Tree};
+
+/// How long after a signal the files that are open for writing get to be closed.
+const GRACE: Duration = Duration::from_secs(5);
+
+enum End {
+    Unmounted(std::io::Result<()>),
+    Signalled,
+}
+
+pub fn mount(arguments: Mount) -> Result<ExitCode> {
+    if !arguments.foreground && !arguments.detached {
+        return daemon::start();
+    }
+    if arguments.detached {
+        daemon::detach();
+    }
+    let (mut options, fuse_options) = mount_options::options_of(&arguments)?;
+    options.source = options.source.canonicalize().about(arguments.source.display())?;
+    let readable =
+        if options.source.is_dir() { std::fs::read_dir(&options.source).map(drop) } else { Ok(()) };
+    readable.about(arguments.source.display())?;
+    let mountpoint = mount_point::prepare(&arguments.mountpoint, &options.source)?;
+    options.own_place = Some(mountpoint.clone());
+    prepare_process();
+
+    // Blocked before any thread starts, so that only the one that waits for them gets them.
+    let signals: SigSet = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP].into_iter().collect();
+    signals.thread_block()?;
+    let (threads, tree) = (options.threads, Arc::new(Tree::new(options)?));
+    let session = Session::mount(tree.clone(), &mountpoint, fuse_options, threads);
+    let session = session.map_err(|cause| mount_point::explain(cause, &arguments.mountpoint))?;
+    let (ends, end) = channel();
+    let signalled = ends.clone();
+    thread::Builder::new().spawn(move || ends.send(End::Unmounted(session.run())))?;
+    thread::Builder::new().spawn(move || signals.wait().map(|_| signalled.send(End::Signalled)))?;
+
+    if let Err(cause) = std::fs::metadata(mountpoint.join(STATUS)) {
+        let _ = mount_point::unmount(&mountpoint, true);
+        return Err(cause).about("the mount does not answer");
+    }
+    if arguments.detached {
+        daemon::report_ready()?;
+    }
+    log::info!("{} is mounted at {}", tree.source().display(), mountpoint.display());
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
+
+    let first = end.recv();
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    let outcome = match first {
+        Ok(End::Unmounted(outcome)) => outcome.about("the mount failed"),
+        _ => mount_point::unmount(&mountpoint, true)
+            .map(|()| wait_for_writers(&tree, &end))
+            .about(mountpoint.display()),
+    };
+    tree.shut_down();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn prepare_process() {
+    // Each CDF that is being read takes a descriptor.
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+    // The callers' own masks apply to what they make.
+    umask(Mode::empty());
+    let _ = std::env::set_current_dir("/");
+}
+
+fn wait_for_writers(tree: &Tree, end: &Receiver<End>) {
+    let start = Instant::now();
+    while end.recv_timeout(Duration::from_millis(50)).is_err()
+        && tree.open_writers() > 0
+        && start.elapsed() < GRACE
+    {}
+}

@@ -1,0 +1,154 @@
+//! Mount points: what is mounted where, making one ready, and unmounting.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::errno::Errno;
+use nix::mount::{MntFlags, umount2};
+
+use crate::base::{Context, Error, Result, ensure, error};
+
+pub const OUR_TYPE: &str = "fuse.cdffs";
+
+/// The real path, also of a mount point that is dead or whose last parts are missing.
+pub fn resolve(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path).about(path.display())?;
+    if let Ok(real) = path.canonicalize() {
+        return Ok(real);
+    }
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => Ok(resolve(parent)?.join(name)),
+        _ => path.canonicalize().about(path.display()),
+    }
+}
+
+/// The type of the topmost file system that is mounted at a real path.
+pub fn mounted_type(path: &Path) -> Option<String> {
+    let table = std::fs::read("/proc/self/mounts").ok()?;
+    table.split(|&byte| byte == b'\n').rev().find_map(|line| {
+        let mut fields = line.split(|&byte| byte == b' ').skip(1);
+        (unescape(fields.next()?) == path)
+            .then(|| String::from_utf8_lossy(fields.next().unwrap_or_default()).into())
+    })
+}
+
+/// The mount table writes blanks and the like as `\040`.
+fn unescape(mut field: &[u8]) -> PathBuf {
+    let mut bytes = Vec::new();
+    while let Some((&byte, rest)) = field.split_first() {
+        let octal = rest.get(..3).filter(|_| byte == b'\\');
+        let escaped =
+            octal.and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
+        bytes.push(escaped.unwrap_or(byte));
+        field = if escaped.is_some() { &rest[3..] } else { rest };
+    }
+    OsString::from_vec(bytes).into()
+}
+
+/// Whether a mount's daemon has gone. Unlike `stat`, this is never answered from a cache.
+pub fn is_dead(path: &Path) -> bool {
+    matches!(nix::sys::statvfs::statvfs(path), Err(Errno::ENOTCONN | Errno::ECONNABORTED))
+}
+
+/// Makes the mount point if it is missing, and clears a dead mount of ours from it.
+pub fn prepare(given: &Path, source: &Path) -> Result<PathBuf> {
+    let path = resolve(given)?;
+    let shown = given.display();
+    ensure!(
+        !path.starts_with(source),
+        Invalid,
+        "{shown} is inside the source; choose a mount point outside {}",
+        source.display()
+    );
+    ensure!(
+        !source.starts_with(&path),
+        Invalid,
+        "{shown} would hide the source; choose a mount point that does not hold it"
+    );
+    while mounted_type(&path).as_deref() == Some(OUR_TYPE) && is_dead(&path) {
+        unmount(&path, true).about("a dead mount is in the way")?;
+    }
+    ensure!(
+        !is_dead(&path),
+        Busy,
+        "{shown} is a stale mount; clear it with `fusermount3 -uz {shown}`"
+    );
+    match mounted_type(&path).as_deref() {
+        Some(OUR_TYPE) => {
+            return Err(error!(
+                Busy,
+                "{shown} is already mounted; first run `cdffs unmount {shown}`"
+            ));
+        }
+        Some(other) if other.starts_with("fuse") => {
+            return Err(error!(
+                Busy,
+                "{shown} is busy: {other} is mounted there; unmount it, or choose another"
+            ));
+        }
+        _ => {}
+    }
+    ensure!(
+        path.is_dir() || !path.exists(),
+        Invalid,
+        "{shown} is not a directory; choose one that is"
+    );
+    std::fs::create_dir_all(&path).about(format_args!("cannot make the mount point {shown}"))?;
+    Ok(path)
+}
+
+/// Adds the fix to an error from mounting.
+pub fn explain(cause: std::io::Error, mountpoint: &Path) -> Error {
+    let words = cause.to_string();
+    let words = words.trim();
+    let device = std::fs::OpenOptions::new().read(true).write(true).open("/dev/fuse");
+    let fix = match device.map_err(|error| error.kind()) {
+        Err(std::io::ErrorKind::PermissionDenied) => {
+            "/dev/fuse is not open to this user; as root, run `chmod 666 /dev/fuse`, or use `cdffs export`"
+        }
+        Err(_) => {
+            "/dev/fuse is missing; run `modprobe fuse`, or give a container `--device /dev/fuse --cap-add SYS_ADMIN`, or use `cdffs export`, which needs no FUSE"
+        }
+        Ok(_) if words.contains("mount helper") => {
+            "fusermount3 is missing; install the package fuse3"
+        }
+        Ok(_) if words.contains("user_allow_other") => {
+            "add the line user_allow_other to /etc/fuse.conf"
+        }
+        Ok(_) => "this user must own the mount point, and a container needs `--cap-add SYS_ADMIN`",
+    };
+    error!(Invalid, "cannot mount at {}: {fix} ({words})", mountpoint.display())
+}
+
+/// A lazy unmount detaches a mount that is still in use.
+pub fn unmount(path: &Path, lazy: bool) -> Result<()> {
+    let busy = || {
+        error!(
+            Busy,
+            "it is busy; close its files and leave its directories (`fuser -vm` lists who is there)"
+        )
+    };
+    match umount2(path, if lazy { MntFlags::MNT_DETACH } else { MntFlags::empty() }) {
+        Err(Errno::EPERM) => {}
+        Err(Errno::EBUSY) => return Err(busy()),
+        other => return Ok(other?),
+    }
+    let run = |program| {
+        Command::new(program)
+            .arg(if lazy { "-uz" } else { "-u" })
+            .arg("--")
+            .arg(path)
+            .env("LC_ALL", "C")
+            .output()
+    };
+    let output = run("fusermount3").or_else(|_| run("fusermount"));
+    let output = output
+        .map_err(|_| error!(NotFound, "fusermount3 is missing; install the package fuse3"))?;
+    match String::from_utf8_lossy(&output.stderr).trim() {
+        _ if output.status.success() => Ok(()),
+        words if words.contains("busy") => Err(busy()),
+        words => Err(error!(Denied, "{words}")),
+    }
+}

@@ -1,0 +1,149 @@
+//! `@merged`: the files of a dataset as one, each variable aligned with its time axis file by file.
+//!
+//! Building a merge reads each file's header, its constants and the ends of its time axes, and
+//! keeps none of them open.
+
+mod column;
+mod member;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use column::Column;
+use member::Member;
+
+use super::{Dataset, LeftOut, Members};
+use crate::base::threads::Team;
+use crate::base::{Error, Id, Kind, Result};
+use crate::source::{Origin, Sources, Watched};
+
+/// How many files are open at a time.
+const BATCH: usize = 48;
+
+/// What one file gives to a merge, along its longest time axis.
+#[derive(Clone)]
+pub struct SourceFacts {
+    pub file: String,
+    pub records: u64,
+    /// Leading records that an earlier file has already.
+    pub dropped: u64,
+    /// The first and last time that are kept.
+    pub times: Option<(i64, i64)>,
+}
+
+impl Members {
+    /// Leaves out the files that this thread may not read, and names the state of the others.
+    pub fn identify(&mut self) -> Result<Id> {
+        let mut stamps = Vec::new();
+        for (name, path) in std::mem::take(&mut self.files) {
+            match Watched::open(&path) {
+                Ok(file) => {
+                    stamps.push(file.stamp);
+                    self.files.push((name, path));
+                }
+                Err(error) => self.refuse(&name, error)?,
+            }
+        }
+        Ok(Id::of((stamps, &self.files, &self.errors, self.left_out.len())))
+    }
+
+    /// Leaves out a file for what is wrong with it, but not for a passing fault of ours.
+    fn refuse(&mut self, name: &str, error: Error) -> Result<()> {
+        if !matches!(error.kind, Kind::Damaged | Kind::Denied | Kind::NotFound) {
+            return Err(error.about(name));
+        }
+        self.leave_out_unreadable(name, &error.message);
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Merger {
+    /// The files that are in, with their names.
+    files: Vec<(String, Arc<Origin>)>,
+    facts: Vec<SourceFacts>,
+    columns: Vec<Column>,
+    by_name: HashMap<Arc<str>, usize>,
+}
+
+impl Dataset {
+    /// `id` is what [`Members::identify`] returned.
+    pub fn merged(sources: &Arc<Sources>, id: Id, mut members: Members) -> Result<Self> {
+        let files = std::mem::take(&mut members.files);
+        let (mut dataset, mut merger) = (Self::empty(id, sources), Merger::default());
+        let team = Team::new(sources.cache.threads(), files.len() / 8);
+        for batch in files.chunks(BATCH) {
+            let opened = team.map(batch, |(_, path)| Member::open(sources, path));
+            for ((name, _), member) in batch.iter().zip(opened) {
+                match member.and_then(|member| merger.add(name, &member).map(|()| member)) {
+                    Ok(Member { dataset: file, .. }) => {
+                        dataset.warnings.extend(
+                            file.warnings.iter().map(|warning| format!("{name}: {warning}")),
+                        );
+                        dataset.newest = file.newest;
+                    }
+                    Err(error) => members.refuse(name, error)?,
+                }
+            }
+        }
+        // A file may have been replaced since it was identified.
+        let versions: Vec<_> = merger.files.iter().map(|(_, origin)| origin.stamp).collect();
+        let (values_id, mut left_out) = (id.with(versions), members.left_out);
+        merger.finish(&mut dataset, values_id, &mut left_out);
+        Ok(Self {
+            members: Some(merger.facts),
+            left_out: Some(left_out),
+            errors: members.errors,
+            ..dataset
+        })
+    }
+}
+
+impl Merger {
+    fn add(&mut self, name: &str, member: &Member) -> Result<()> {
+        // All that can fail comes first, so that a file is in or out as a whole.
+        let last_of =
+            |axis: &str| self.by_name.get(axis).and_then(|&column| self.columns[column].last_time);
+        let spans = member.spans(last_of)?;
+        let file = self.files.len();
+        for (variable, constant) in member.dataset.variables.iter().zip(&member.constants) {
+            let column = *self.by_name.entry(variable.name.clone()).or_insert_with(|| {
+                self.columns.push(Column::new(variable, *constant));
+                self.columns.len() - 1
+            });
+            self.columns[column].add(file, name, variable, *constant, spans.get(&variable.name));
+        }
+        let longest =
+            spans.iter().max_by_key(|(axis, span)| (span.records.end, *axis)).map(|(_, span)| span);
+        self.facts.push(SourceFacts {
+            file: name.into(),
+            records: longest.map_or(0, |span| span.records.end - span.records.start),
+            dropped: longest.map_or(0, |span| span.records.start),
+            times: longest.and_then(|span| span.times),
+        });
+        let snapshot = member.dataset.newest.as_ref().expect("a member is a CDF");
+        self.files.push((name.into(), snapshot.origin.clone()));
+        Ok(())
+    }
+
+    fn finish(&self, dataset: &mut Dataset, id: Id, left_out: &mut Vec<LeftOut>) {
+        let origins: Arc<[_]> = self.files.iter().map(|(_, origin)| origin.clone()).collect();
+        for column in &self.columns {
+            let axis = column.axis.as_ref().map(|axis| &self.columns[self.by_name[axis]]);
+            let name = column.newest.name.to_string();
+            let mut report =
+                |reason| left_out.push(LeftOut::Variable { name: name.clone(), reason });
+            match column.merged(axis, &origins, &dataset.sources) {
+                Ok(mut variable) => {
+                    axis.and_then(|axis| column.misfits(axis, &self.files))
+                        .into_iter()
+                        .for_each(report);
+                    (variable.id, variable.stem) =
+                        (id.with(&name), dataset.names_for(variable.form()).1);
+                    dataset.push(variable);
+                }
+                Err(reason) => report(reason),
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Saving a snapshot's file: the right to, the lock, and the next version of its lineage.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::unistd::{AccessFlags, faccessat};
+
+use super::file::changed;
+use super::{Snapshot, Sources, Watched};
+use crate::base::{Context, Id, ReadAt, Result, error};
+use crate::save::{self, Change, Old};
+
+/// Whether this thread has these rights, by its file system identity.
+pub fn may(path: &Path, rights: AccessFlags) -> Result<()> {
+    Ok(faccessat(AT_FDCWD, path, rights, AtFlags::AT_EACCESS)?)
+}
+
+impl Sources {
+    /// Whether this thread could save the file: it must be sound, and it and its directory,
+    /// which takes the journal, must be writable.
+    pub fn check_writable(&self, snapshot: &Snapshot) -> Result<()> {
+        let mount = self.policy.read_only.then_some("this mount is read-only");
+        if let Some(reason) = mount.or(snapshot.why_read_only()) {
+            return Err(error!(ReadOnly, "{reason}"));
+        }
+        super::identity::refuse_guest()?;
+        let path = &snapshot.origin.path;
+        may(path.as_path(), AccessFlags::W_OK).about("the CDF is not writable")?;
+        let directory = path.parent().expect("a file has a directory");
+        may(directory, AccessFlags::all() - AccessFlags::F_OK)
+            .about("the CDF's directory, where the journal goes, is not writable")?;
+        match self.problems(snapshot)?.first() {
+            Some(problem) => Err(error!(ReadOnly, "a damaged CDF is read-only: {problem}")),
+            None => Ok(()),
+        }
+    }
+
+    /// Saves a change to the version that it was made from, durably.
+    pub fn save(&self, snapshot: &Snapshot, change: &Change) -> Result<()> {
+        self.check_writable(snapshot)?;
+        let origin = &snapshot.origin;
+        let mut file = Watched::open_for_writing(&origin.path)?;
+        file.lock(true)?;
+        if file.stamp != origin.stamp {
+            return Err(changed());
+        }
+        let file = Arc::new(file);
+        let image =
+            self.image_of(file.clone() as Arc<dyn ReadAt>, origin.stamp, &snapshot.envelope)?;
+        let old = Old {
+            path: &origin.path,
+            file: &file.file.file,
+            raw: &*file,
+            image: &*image,
+            envelope: &snapshot.envelope,
+            header: &snapshot.header,
+        };
+        let Some(prepared) = save::prepare(&old, change, self.cache.threads())? else {
+            return Ok(());
+        };
+        let saved = self.lineages.overwrite(origin, || {
+            let (result, next) = match prepared.commit() {
+                Ok(()) => (Ok(()), Some(change.touched)),
+                Err((error, is_whole)) => (Err(error), is_whole.then_some(None)),
+            };
+            (result, file.current_stamp().ok().zip(next))
+        });
+        self.snapshots.remove(&Id::of((origin.path.as_path(), origin.stamp)));
+        saved
+    }
+}
