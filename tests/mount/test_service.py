@@ -17,7 +17,7 @@ from support.mounts import CDFFS, Daemon, is_mounted, wait_until
 
 SYSTEMD = ROOT / "systemd"
 VALUES = build.field(100)
-USER = 61001
+USER = 65534  # nobody: fusermount3 refuses a user without a name.
 
 # Runs as process 1 of new mount and process namespaces. It changes nothing outside them, and all
 # that a test started there ends with it. $layer is laid over /usr, read-only.
@@ -32,7 +32,7 @@ mount --bind /run/fuse /dev/fuse
 {setup}
 mount -t overlay -o lowerdir=$layer:/usr none /usr
 echo ready
-read -r -t 60
+timeout 60 cat; exit  # While it waits, bash reaps daemons that have ended.
 """
 WITH_HELPER = "ln -s ../bin/cdffs $layer/sbin/mount.fuse.cdffs"
 WITHOUT_HELPER = "mknod $layer/sbin/mount.fuse.cdffs c 0 0"  # 0:0 is overlayfs's whiteout.
