@@ -42,7 +42,7 @@ def test_a_line_is_the_time_and_printfs_text_for_one_record(archive, mount, io_m
 @pytest.mark.parametrize(
     "name",
     [
-        "types-vax-column.cdf",
+        "types-network-column.cdf",
         "shapes.cdf",
         "pad-not-stored.cdf",
         "special-times.cdf",

@@ -203,7 +203,7 @@ def test_a_name_that_is_not_listed_does_not_exist(point, name):
 
 def test_an_instant_inside_a_leap_second_keeps_times_sorted(point):
     times = np.load(point / "leap-seconds.cdf/edges.npy")
-    since_1972 = times[times >= np.datetime64("1972-01-01")]
+    since_1972 = times[times >= np.datetime64("1972-01-02")]  # UTC stepped on New Year's Day.
     assert (np.diff(since_1972) >= np.timedelta64(0)).all()
     assert (times == np.datetime64("2016-12-31T23:59:59.999999999")).sum() == 4
 

@@ -53,6 +53,7 @@ def test_datasets_below_a_directory_run_through_their_files_by_date(archive, mou
         {
             "file": "deep/sat_mag_20190302_v01.cdf",
             "records": 24,
+            "dropped": 0,
             "first": "2019-03-02T00:00:00.000000000",
             "last": "2019-03-02T23:00:00.000000000",
         }
@@ -149,6 +150,7 @@ def test_what_differs_between_the_files_in_a_range_is_left_out_and_reported(arch
 
     early = view / "@2019-03-01..2019-03-07"
     assert left_out(early, "variable") == {"no_axis"}
+    assert facts(early / "@file.json")["attributes"] == {"Day": ["6"]}
     assert_equal(load(early, "shape"), B[: 6 * 24, :2])
 
 

@@ -1,10 +1,12 @@
 """Assertions about what a mount shows and what it has saved."""
 
 import errno
+import io
 import json
 import multiprocessing
-import os
 import subprocess
+import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -69,6 +71,7 @@ def assert_same(got: nasa.Contents, wanted: nasa.Contents) -> None:
 def fails_with(*codes: int) -> Iterator[None]:
     with pytest.raises(OSError) as caught:  # noqa: PT011
         yield
+    traceback.clear_frames(caught.tb)  # They may hold a file open.
     names = [errno.errorcode[code] for code in codes]
     assert errno.errorcode.get(caught.value.errno or 0) in names, caught.value
 
@@ -83,7 +86,7 @@ def sh(script: str, cwd: Path, *, check: bool = True) -> subprocess.CompletedPro
 
 
 def _read_with(peer: str, path: Path) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    sys.stderr = io.StringIO()  # A refusal is an answer, and needs no traceback.
     if peer == "pycdfpp":
         for _, variable in pycdfpp.load(str(path)).items():
             np.asarray(variable.values)
