@@ -273,3 +273,28 @@ def test_a_cycle_of_unused_records_does_not_trap_a_save(copy, mount):
         return
     np.save(cdf / "B.npy", B[:7])
     assert_equal(cdf.saved()["B"].values, B[:7])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "r-variables.cdf",
+        "sparse-gzip.cdf",
+        "odd-attributes.cdf",
+        "adaptive-huffman-variable-v2.cdf",
+    ],
+)
+def test_a_wrong_byte_in_any_header_gives_an_answer_or_an_ordinary_error(archive, mount, name):
+    image, rng = Image(FIXTURES / name), np.random.default_rng(0)
+    places = [at for record in image.records() for at in range(record.at, record.end)[:90]]
+    for at in rng.choice(places, 120, replace=False):
+        data = image.data.copy()
+        data[at] = rng.choice([1, 0x7F, 0x80, 0xFF])
+        (archive / f"{at}.cdf").write_bytes(data)
+    for directory in mount().iterdir():
+        for path in [*directory.iterdir(), directory / "@data.zarr/.zmetadata"]:
+            try:
+                with path.open("rb", buffering=0) as file:
+                    file.read(4096)
+            except OSError as error:
+                assert error.errno in (errno.EIO, errno.ENOENT), path  # noqa: PT017

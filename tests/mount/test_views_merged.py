@@ -208,3 +208,37 @@ def test_one_day_out_of_ten_years_opens_at_most_three_cdfs(archive, tmp_path, mo
     assert np.load(view / "Epoch.npy") == [np.datetime64("2015-06-15T12:00")]
     assert mounts.status(point)["counters"]["cdfs_opened"] <= 3
     assert_equal(load(point / "@merged/sat", "B"), np.tile(B[0], (3652, 1)))
+
+
+def test_a_range_that_holds_no_record_is_empty(archive, mount):
+    write_days(archive, 1, 2, 8)
+    view = mount() / "@merged/sat_mag"
+    for name in ("@2019-03-04..2019-03-05", "@..2019-01", "@2020-01.."):
+        assert_equal(load(view / name, "B"), B[:0])
+
+
+def test_nat_at_the_end_of_a_file_does_not_hide_an_overlap(archive, mount):
+    times = np.append(HOURS[:26], nasa.NAT)
+    build.series(archive / "sat_mag_20190301_v01.cdf", times, B=B[:27])
+    write_days(archive, 2)
+    view = mount() / "@merged/sat_mag"
+    assert_equal(load(view, "Epoch"), np.concatenate([times, HOURS[26:48]]))
+    assert_holds(view / "@2019-03..", range(48))
+
+
+def test_a_variable_that_only_some_files_have_is_fill_in_the_others(archive, mount):
+    write_days(archive, 1, 3)
+    counts = np.arange(24, dtype="<i2")
+    with build.create(archive / "sat_mag_20190302_v01.cdf") as cdf:
+        cdf.add("Epoch", HOURS[day(2)], "TIME_TT2000")
+        cdf.add("counts", counts, attributes={**DEPENDS, "FILLVAL": np.int16(-1)})
+    wanted = np.pad(counts, 24, constant_values=-1)
+    assert_equal(load(mount() / "@merged/sat_mag", "counts"), wanted)
+
+
+def test_a_range_finds_the_monthly_file_that_began_before_it(archive, mount):
+    for month in (2, 4):
+        times = build.tt2000(f"2019-0{month}-01", 24, step=3600)
+        build.series(archive / f"sat_20190{month}01_v01.cdf", times, B=B[:24])
+    write(archive / "sat_20190301_v01.cdf", range(240))
+    assert_holds(mount() / "@merged/sat/@2019-03-08..2019-03-09", day(8))

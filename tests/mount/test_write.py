@@ -4,7 +4,6 @@ import errno
 import math
 import mmap
 import os
-from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
@@ -134,7 +133,7 @@ def test_allow_resize_accepts_any_whole_number_of_records(subject, count):
     build.field(count, seed=2).tofile(cdf / "B.bin")
     assert_b(cdf, build.field(count, seed=2))
     for data in (b"", bytes(13)):
-        with cdf.untouched(), suppress(OSError):
+        with cdf.refuses(errno.EINVAL):
             (cdf / "B.bin").write_bytes(data)
 
 
@@ -288,3 +287,23 @@ def test_a_stage_larger_than_the_cache_is_saved(archive, mount):
     assert_equal(cdf.saved()["B"].values, values)
     assert facts(cdf / "B.json")["compression"] == "gzip:1"
     assert os.listdir(archive) == ["a.cdf"]
+
+
+def test_a_reader_that_stays_open_sees_the_mounts_own_saves(plain):
+    with (plain / "B.npy").open("rb", buffering=0) as reader:
+        assert reader.read().endswith(B.tobytes())
+        OTHER.tofile(plain / "B.bin")
+        mounts.wait_until(lambda: os.pread(reader.fileno(), 9999, 0).endswith(OTHER.tobytes()), 3)
+
+
+def test_two_descriptors_share_one_stage(plain):
+    with (plain / "B.bin").open("r+b", 0) as one, (plain / "B.bin").open("r+b", 0) as other:
+        os.pwrite(one.fileno(), bytes(12), 0)
+        os.pwrite(other.fileno(), bytes(12), 24)
+        assert one.read() == with_record([0, 2], 0).tobytes()
+    assert_b(plain, with_record([0, 2], 0))
+
+
+def test_open_memmap_for_a_new_variable_is_refused_for_its_gap(plain):
+    with plain.refuses(errno.EINVAL):
+        np.lib.format.open_memmap(plain / "new.npy", "w+", "<f4", (100, 3))

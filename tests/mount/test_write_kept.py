@@ -201,3 +201,53 @@ def test_two_mounts_writing_at_once_lose_no_acknowledged_write(copy, mount):
     for writer, directory in enumerate(directories):
         assert saved[100:][saved[100:, 0] == writer, 1].tolist() == list(range(40))
         assert_equal(load(directory, "B"), saved)
+
+
+@pytest.mark.no_fuse
+@every_single_file_fixture
+def test_rm_of_the_first_variable_keeps_the_others_and_their_attributes(copy, name):
+    source = copy(name)
+    wanted = nasa.read(source)
+    for first in list(wanted.variables)[:1]:
+        assert mounts.cdffs("rm", source, first).returncode == 0
+        del wanted.variables[first]
+        wanted.storage.r_variables = max(wanted.storage.r_variables - 1, 0)
+    assert_same(nasa.read(source), wanted)
+
+
+@pytest.mark.parametrize("sparse", ["none", "pad", "previous"])
+@pytest.mark.parametrize("compress", ["none", "gzip:1", "rle"])
+def test_edits_across_the_blocks_of_a_swapped_and_transposed_variable(
+    archive, mount, compress, sparse
+):
+    rng = np.random.default_rng(0)
+    at = None if sparse == "none" else [*range(5, 300), *range(420, 500), 777]
+    with build.create(archive / "a.cdf", encoding="network", column=True, md5=True) as writer:
+        values = rng.integers(0, 3, (len(at or range(778)), 7, 61), "<i2")
+        writer.add("v", values, compress=compress, sparse=sparse, at=at)
+    cdf = Subject(archive / "a.cdf", mount())
+    model, size = bytearray(cdf.saved()["v"].values.tobytes()), values[0].nbytes
+    for _ in range(12):
+        with (cdf / "v.bin").open("r+b", buffering=0) as file:
+            del model[len(model) - size * rng.integers(0, 60) :]
+            file.truncate(len(model))
+            for start in rng.integers(0, len(model), 3):
+                data = rng.integers(0, 2, rng.integers(1, 30_000), "u1").tobytes()
+                model[start : start + len(data)] = data
+                os.pwrite(file.fileno(), data, start)
+            rest = bytes(-len(model) % size)
+            os.pwrite(file.fileno(), rest, len(model))
+            model += rest
+        assert cdf.saved()["v"].values.tobytes() == (cdf / "v.bin").read_bytes() == model
+
+
+def test_a_save_goes_through_a_symbolic_link_and_a_mount_of_one_cdf(archive, copy, mount):
+    source = copy("plain.cdf", "real/a.cdf")
+    (archive / "link.cdf").symlink_to(source)
+    point = mount()
+    assert_equal(load(point / "real/a.cdf", "B"), B)
+    np.save(point / "link.cdf/B.npy", B[:5])
+    assert (archive / "link.cdf").is_symlink()
+    assert_equal(load(point / "real/a.cdf", "B"), B[:5])
+    np.save(mount(source=source) / "B.npy", B[:9])
+    assert_equal(nasa.read(source)["B"].values, B[:9])

@@ -131,6 +131,20 @@ def test_a_save_is_estale_if_another_program_changed_the_cdf(plain):
     assert_equal(load(plain.directory, "B"), np.concatenate([B, np.full((1, 3), 5, "f4")]))
 
 
+@pytest.mark.parametrize("replace", [True, False], ids=["replaced", "removed"])
+def test_a_save_is_estale_if_the_cdf_is_gone(archive, copy, plain, replace):
+    os.link(plain.source, archive / "old")
+    before = plain.source.read_bytes()
+    file = (plain / "B.bin").open("r+b", buffering=0)
+    file.write(bytes(12))
+    plain.source.unlink()
+    if replace:
+        copy("plain.cdf")
+    with fails_with(errno.ESTALE):
+        file.close()
+    assert [path.read_bytes() for path in archive.iterdir()] == [before] * (1 + replace)
+
+
 def test_a_wrong_checksum_is_never_replaced_by_a_right_one(copy, mount):
     with Image(copy("md5.cdf")) as image:
         image.data[image.data.index(B.tobytes()) + 600] ^= 1
