@@ -143,6 +143,9 @@ pub struct Mount {
     /// This is the daemon that a `mount` has started, and is to tell it when the mount answers.
     #[arg(long, hide = true)]
     pub detached: bool,
+    /// mount(8)'s -s, which autofs passes: unknown options are no error.
+    #[arg(long, hide = true)]
+    pub sloppy: bool,
 }
 
 /// Bytes, with an optional K, M, G or T for a power of 1024.
@@ -183,7 +186,8 @@ pub fn normalised() -> Vec<OsString> {
     while let Some(argument) = given.next() {
         match argument.to_str() {
             Some("-t") => drop(given.next()),
-            Some("-n" | "-s" | "-v") => {}
+            Some("-n" | "-v") => {}
+            Some("-s") => arguments.push("--sloppy".into()),
             // To mount(8), this means "fake".
             Some("-f") => std::process::exit(0),
             _ => arguments.push(argument),

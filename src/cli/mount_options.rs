@@ -3,7 +3,7 @@
 use fuser::{MountOption, SessionACL};
 
 use super::args::{Mount, parse_size, parse_threads};
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 use crate::{fuse, tree};
 
 /// Meant for mount(8) or systemd, or already how a mount behaves. `default_permissions` would let
@@ -55,7 +55,13 @@ pub fn options_of(arguments: &Mount) -> Result<(tree::Options, fuse::Options)> {
     tree.policy.verify = arguments.verify;
     let mut fuse = fuse::Options { kernel_cache: arguments.kernel_cache, ..Default::default() };
     for word in arguments.options.iter().flat_map(|list| list.split(',')) {
-        apply(word, &mut tree, &mut fuse).map_err(|cause| error!(Invalid, "-o {word}: {cause}"))?;
+        let is_known = apply(word, &mut tree, &mut fuse)
+            .map_err(|cause| error!(Invalid, "-o {word}: {cause}"))?;
+        ensure!(
+            is_known || arguments.sloppy,
+            Invalid,
+            "-o {word}: unknown option; see `cdffs mount --help`"
+        );
     }
     // mount(8) adds `rw` by itself, which must not undo the flag.
     tree.policy.read_only |= arguments.read_only;
@@ -64,7 +70,8 @@ pub fn options_of(arguments: &Mount) -> Result<(tree::Options, fuse::Options)> {
     Ok((tree, fuse))
 }
 
-fn apply(word: &str, tree: &mut tree::Options, fuse: &mut fuse::Options) -> Result<(), String> {
+/// Says whether the word is known.
+fn apply(word: &str, tree: &mut tree::Options, fuse: &mut fuse::Options) -> Result<bool, String> {
     let (key, value) = word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
     let number = |value: &str| value.parse::<u32>().map_err(|_| "expected a number".to_string());
     match (&*key.replace('-', "_"), value) {
@@ -94,7 +101,7 @@ fn apply(word: &str, tree: &mut tree::Options, fuse: &mut fuse::Options) -> Resu
             fuse.flags.push(MountOption::CUSTOM(word.into()));
         }
         (key, _) if IGNORED.contains(&key) || key.starts_with("x_") || key.starts_with("X_") => {}
-        _ => return Err("unknown option; see `cdffs mount --help`".into()),
+        _ => return Ok(false),
     }
-    Ok(())
+    Ok(true)
 }

@@ -93,6 +93,7 @@ pub struct Members {
     pub(super) files: Vec<(String, PathBuf)>,
     pub(super) left_out: Vec<LeftOut>,
     pub(super) errors: Vec<String>,
+    pub(super) range: Option<TimeRange>,
 }
 
 impl Members {
@@ -109,7 +110,7 @@ impl Members {
     /// Takes the highest version of each date, and of those the ones that could hold the range.
     /// `None` if no file has data.
     pub fn choose(scan: Scan, range: Option<TimeRange>) -> Option<Self> {
-        let mut members = Self::default();
+        let mut members = Self { range, ..Self::default() };
         let mut leave_out =
             |name: String, reason: String| members.left_out.push(LeftOut::File { name, reason });
         let mut dated = Vec::new();

@@ -45,7 +45,7 @@ impl TimeRange {
         })
     }
 
-    fn contains(self, time: i64) -> bool {
+    pub(super) fn contains(self, time: i64) -> bool {
         time >= self.from && (time < self.to || self.to_the_end)
     }
 }

@@ -116,10 +116,10 @@ impl Sources {
         }
     }
 
-    /// The version that `origin` names if its header is still at hand, or else the current one.
+    /// The last version seen of this lineage, without asking the file system if it is at hand.
     pub fn recall(&self, origin: &Origin) -> Result<Arc<Snapshot>> {
-        match self.snapshots.get(&Id::of((origin.path.as_path(), origin.stamp))) {
-            Some(Ok(known)) if known.origin.lineage == origin.lineage => Ok(known),
+        match self.snapshots.get(&Id::of(origin.path.as_path())) {
+            Some((_, Ok(known))) if known.origin.lineage == origin.lineage => Ok(known),
             _ => self.follow(origin),
         }
     }

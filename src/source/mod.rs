@@ -44,8 +44,8 @@ pub struct Policy {
 pub struct Sources {
     pub cache: Arc<Cache>,
     pub policy: Policy,
-    /// By path and stamp. A file that is no CDF is remembered too.
-    snapshots: Memo<Id, Result<Arc<Snapshot>>>,
+    /// The last version seen at each path. A file that is no CDF is remembered too.
+    snapshots: Memo<Id, (Stamp, Result<Arc<Snapshot>>)>,
     spools: Memo<Id, Arc<SizedFile>>,
     lineages: lineage::Lineages,
     /// How many times a header has been read.
@@ -78,13 +78,13 @@ impl Sources {
 
     fn try_open(&self, path: &Path) -> Result<Arc<Snapshot>> {
         let mut file = Watched::open(path)?;
-        let key = Id::of((path, file.stamp));
-        if let Some(known) = self.snapshots.get(&key) {
-            let known = known?;
-            if known.parts_are_current(self.policy) {
-                return Ok(known);
+        let key = Id::of(path);
+        match self.snapshots.get(&key).filter(|(stamp, _)| *stamp == file.stamp) {
+            Some((_, Ok(known))) if !known.parts_are_current(self.policy) => {
+                drop(self.snapshots.remove(&key))
             }
-            self.snapshots.remove(&key);
+            Some((_, known)) => return known,
+            None => {}
         }
         // The lock waits out a save, by this process or another.
         file.lock(false)?;
@@ -100,16 +100,21 @@ impl Sources {
         if !self.policy.read_only {
             save::discard_leftover(path, &file.file.file);
         }
-        self.snapshots.get_or_make(Id::of((path, file.stamp)), || {
+        let stamp = file.stamp;
+        if self.snapshots.get(&key).is_some_and(|(known, _)| known != stamp) {
+            self.snapshots.remove(&key);
+        }
+        let (found, loaded) = self.snapshots.get_or_make(key, || {
             self.opened.fetch_add(1, Relaxed);
             match Snapshot::load(self, path, file) {
                 Err(error) if error.kind != Kind::Damaged => Err(error),
                 loaded => {
                     let weight = loaded.as_ref().map_or(1024, |snapshot| snapshot.weight());
-                    Ok((loaded, weight))
+                    Ok(((stamp, loaded), weight))
                 }
             }
-        })?
+        })?;
+        if found == stamp { loaded } else { Err(file::changed()) }
     }
 
     /// Finishes or undoes an interrupted save of this file, and says whether there was one.

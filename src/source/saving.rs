@@ -8,7 +8,7 @@ use nix::unistd::{AccessFlags, faccessat};
 
 use super::file::changed;
 use super::{Snapshot, Sources, Watched};
-use crate::base::{Context, Id, ReadAt, Result, error};
+use crate::base::{Context, ReadAt, Result, error};
 use crate::save::{self, Change, Old};
 
 /// Whether this thread has these rights, by its file system identity.
@@ -59,14 +59,12 @@ impl Sources {
         let Some(prepared) = save::prepare(&old, change, self.cache.threads())? else {
             return Ok(());
         };
-        let saved = self.lineages.overwrite(origin, || {
+        self.lineages.overwrite(origin, || {
             let (result, next) = match prepared.commit() {
                 Ok(()) => (Ok(()), Some(change.touched)),
                 Err((error, is_whole)) => (Err(error), is_whole.then_some(None)),
             };
             (result, file.current_stamp().ok().zip(next))
-        });
-        self.snapshots.remove(&Id::of((origin.path.as_path(), origin.stamp)));
-        saved
+        })
     }
 }

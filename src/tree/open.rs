@@ -137,10 +137,12 @@ impl Tree {
             result = self.read_once(&handle, range.clone());
         }
         let chunks = result.inspect_err(|error| drop(handle.failure.set(error.clone())))?;
-        self.events.reads.fetch_add(1, Relaxed);
-        self.events
-            .bytes_read
-            .fetch_add(chunks.iter().map(|chunk| chunk.len() as u64).sum(), Relaxed);
+        if !matches!(handle.node.role, Role::Status) {
+            self.events.reads.fetch_add(1, Relaxed);
+            self.events
+                .bytes_read
+                .fetch_add(chunks.iter().map(|chunk| chunk.len() as u64).sum(), Relaxed);
+        }
         Ok(chunks)
     }
 

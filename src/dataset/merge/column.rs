@@ -23,9 +23,8 @@ pub struct Column {
     conflict: Option<String>,
     /// In the order of the files.
     parts: Vec<Part>,
-    /// For an axis: the records that each file gives, and the last time so far.
+    /// For an axis: the records that each file gives.
     kept: Vec<(u32, Range<u64>)>,
-    pub last_time: Option<i64>,
 }
 
 /// The variable in one file.
@@ -45,17 +44,8 @@ fn same_fill(a: Option<&Value>, b: Option<&Value>) -> bool {
 
 impl Column {
     pub fn new(first: &Variable, constant: Option<Id>) -> Self {
-        let (axis, axis_is_proven, conflict, parts, kept, last_time) = Default::default();
-        Self {
-            newest: first.clone(),
-            constant,
-            axis,
-            axis_is_proven,
-            conflict,
-            parts,
-            kept,
-            last_time,
-        }
+        let (axis, axis_is_proven, conflict, parts, kept) = Default::default();
+        Self { newest: first.clone(), constant, axis, axis_is_proven, conflict, parts, kept }
     }
 
     /// `span` is what is kept of the variable, if it is an axis.
@@ -76,7 +66,6 @@ impl Column {
         }
         if let Some(span) = span {
             self.kept.push((file as u32, span.records.clone()));
-            self.last_time = span.times.map(|(_, last)| last).or(self.last_time);
         }
         self.parts.push(Part {
             file: file as u32,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::base::bytes::steps;
 use crate::base::{Id, Result, error};
 use crate::dataset::axis::read_times;
-use crate::dataset::{Dataset, Variable};
+use crate::dataset::{Dataset, TimeRange, Variable};
 use crate::source::Sources;
 use crate::time::NAT;
 
@@ -26,6 +26,9 @@ pub struct Span {
     pub records: Range<u64>,
     pub times: Option<(i64, i64)>,
 }
+
+/// By the name of the axis.
+pub type Spans = HashMap<Arc<str>, Span>;
 
 impl Member {
     pub fn open(sources: &Arc<Sources>, path: &Path) -> Result<Self> {
@@ -45,10 +48,10 @@ impl Member {
     }
 
     /// What is kept of each axis, given the last time that earlier files gave to it.
-    pub fn spans(&self, last_of: impl Fn(&str) -> Option<i64>) -> Result<HashMap<Arc<str>, Span>> {
+    pub fn spans(&self, last_times: &HashMap<Arc<str>, i64>) -> Result<Spans> {
         let trimmed = |(place, whole): &(usize, Span)| {
             let axis = &self.dataset.variables[*place];
-            let span = match last_of(&axis.name) {
+            let span = match last_times.get(&axis.name).copied() {
                 // The first record may be NaT, and so not be the one that `times` begins with.
                 Some(last) if !whole.starts_after(last) => span(&self.dataset, axis, Some(last))?,
                 _ => Span { records: 0..axis.records, ..whole.clone() },
@@ -56,6 +59,21 @@ impl Member {
             Ok((axis.name.clone(), span))
         };
         self.axes.iter().map(trimmed).collect()
+    }
+
+    /// Whether any record that is kept lies in the range. A file without times cannot say no.
+    pub fn reaches(&self, spans: &Spans, range: Option<TimeRange>) -> Result<bool> {
+        let Some(range) = range.filter(|_| !spans.is_empty()) else { return Ok(true) };
+        for (axis, span) in spans {
+            let times =
+                self.dataset.times(self.dataset.named(axis).expect("spans are of this file"))?;
+            for records in steps(span.records.clone(), 1 << 12) {
+                if read_times(&times, records)?.into_iter().any(|time| range.contains(time)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 }
 

@@ -10,12 +10,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use column::Column;
-use member::Member;
+use member::{Member, Spans};
 
 use super::{Dataset, LeftOut, Members};
 use crate::base::threads::Team;
 use crate::base::{Error, Id, Kind, Result};
-use crate::source::{Origin, Sources, Watched};
+use crate::source::{Origin, Snapshot, Sources, Watched};
 
 /// How many files are open at a time.
 const BATCH: usize = 48;
@@ -44,7 +44,7 @@ impl Members {
                 Err(error) => self.refuse(&name, error)?,
             }
         }
-        Ok(Id::of((stamps, &self.files, &self.errors, self.left_out.len())))
+        Ok(Id::of((stamps, self.range, &self.files, &self.errors, self.left_out.len())))
     }
 
     /// Leaves out a file for what is wrong with it, but not for a passing fault of ours.
@@ -64,6 +64,11 @@ struct Merger {
     facts: Vec<SourceFacts>,
     columns: Vec<Column>,
     by_name: HashMap<Arc<str>, usize>,
+    /// The last time that any file has given to each axis.
+    last_times: HashMap<Arc<str>, i64>,
+    /// The newest file that is in.
+    newest: Option<Arc<Snapshot>>,
+    warnings: Vec<String>,
 }
 
 impl Dataset {
@@ -72,19 +77,32 @@ impl Dataset {
         let files = std::mem::take(&mut members.files);
         let (mut dataset, mut merger) = (Self::empty(id, sources), Merger::default());
         let team = Team::new(sources.cache.threads(), files.len() / 8);
+        let mut outside = None;
         for batch in files.chunks(BATCH) {
             let opened = team.map(batch, |(_, path)| Member::open(sources, path));
             for ((name, _), member) in batch.iter().zip(opened) {
-                match member.and_then(|member| merger.add(name, &member).map(|()| member)) {
-                    Ok(Member { dataset: file, .. }) => {
-                        dataset.warnings.extend(
-                            file.warnings.iter().map(|warning| format!("{name}: {warning}")),
-                        );
-                        dataset.newest = file.newest;
+                let measured = member.and_then(|member| {
+                    let spans = member.spans(&merger.last_times)?;
+                    Ok((member.reaches(&spans, members.range)?, member, spans))
+                });
+                match measured {
+                    Ok((reaches, member, spans)) => {
+                        let last_times = spans
+                            .iter()
+                            .filter_map(|(axis, span)| Some((axis.clone(), span.times?.1)));
+                        merger.last_times.extend(last_times);
+                        match reaches {
+                            true => merger.add(name, &member, &spans),
+                            false => outside = Some((name, member, spans)),
+                        }
                     }
                     Err(error) => members.refuse(name, error)?,
                 }
             }
+        }
+        // A file outside the range only trims its successor, unless none is left to describe it.
+        if let Some((name, member, spans)) = outside.filter(|_| merger.files.is_empty()) {
+            merger.add(name, &member, &spans);
         }
         // A file may have been replaced since it was identified.
         let versions: Vec<_> = merger.files.iter().map(|(_, origin)| origin.stamp).collect();
@@ -92,6 +110,8 @@ impl Dataset {
         merger.finish(&mut dataset, values_id, &mut left_out);
         Ok(Self {
             members: Some(merger.facts),
+            newest: merger.newest,
+            warnings: merger.warnings,
             left_out: Some(left_out),
             errors: members.errors,
             ..dataset
@@ -100,11 +120,7 @@ impl Dataset {
 }
 
 impl Merger {
-    fn add(&mut self, name: &str, member: &Member) -> Result<()> {
-        // All that can fail comes first, so that a file is in or out as a whole.
-        let last_of =
-            |axis: &str| self.by_name.get(axis).and_then(|&column| self.columns[column].last_time);
-        let spans = member.spans(last_of)?;
+    fn add(&mut self, name: &str, member: &Member, spans: &Spans) {
         let file = self.files.len();
         for (variable, constant) in member.dataset.variables.iter().zip(&member.constants) {
             let column = *self.by_name.entry(variable.name.clone()).or_insert_with(|| {
@@ -123,7 +139,8 @@ impl Merger {
         });
         let snapshot = member.dataset.newest.as_ref().expect("a member is a CDF");
         self.files.push((name.into(), snapshot.origin.clone()));
-        Ok(())
+        self.newest = Some(snapshot.clone());
+        self.warnings.extend(snapshot.warning().map(|warning| format!("{name}: {warning}")));
     }
 
     fn finish(&self, dataset: &mut Dataset, id: Id, left_out: &mut Vec<LeftOut>) {

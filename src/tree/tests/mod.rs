@@ -1,0 +1,58 @@
+//! The tree without a mount, on copies of the fixtures.
+
+mod crash;
+mod model;
+
+use std::fs;
+use std::path::Path;
+
+use super::*;
+
+/// In memory where there is such a file system, since these tests sync thousands of times.
+fn scratch_directory() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/cdf").join(name)).unwrap()
+}
+
+fn tree_of(source: &Path) -> Tree {
+    Tree::new(Options { cache_size: 2 << 20, threads: 2, ..Options::new(source) }).unwrap()
+}
+
+const APPEND: OpenMode = OpenMode { append: true, ..OpenMode::WRITE };
+const ANEW: OpenMode = OpenMode { truncate: true, ..OpenMode::WRITE };
+
+impl Tree {
+    fn ino_of(&self, name: &str) -> u64 {
+        self.lookup(ROOT, name.as_ref()).unwrap().ino
+    }
+
+    fn read_all(&self, name: &str) -> Vec<u8> {
+        let handle = self.open(self.ino_of(name), OpenMode::READ).unwrap().handle;
+        let bytes = self.read_part(handle, 0, 1 << 30);
+        self.release(handle);
+        bytes
+    }
+
+    fn read_part(&self, handle: u64, at: usize, size: usize) -> Vec<u8> {
+        self.read(handle, at as u64, size as u64)
+            .unwrap()
+            .iter()
+            .flat_map(|chunk| chunk.to_vec())
+            .collect()
+    }
+
+    /// Opens a file, works on it, and closes it.
+    fn edit(&self, name: &str, mode: OpenMode, work: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+        let handle = self.open(self.ino_of(name), mode)?.handle;
+        let result = work(handle).and_then(|()| self.flush(handle, true));
+        self.release(handle);
+        result
+    }
+
+    fn put(&self, name: &str, mode: OpenMode, at: usize, bytes: &[u8]) -> Result<()> {
+        self.edit(name, mode, |handle| self.write(handle, at as u64, bytes, false))
+    }
+}
