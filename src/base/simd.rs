@@ -17,6 +17,17 @@ pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Asks the processor to bring these bytes into its caches.
+pub fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in bytes.chunks(64) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) };
+    }
+    let _ = bytes;
+}
+
 /// A matrix of 4-byte values to transpose, with the distances between its rows in values.
 #[derive(Clone, Copy)]
 pub struct Plane {
@@ -49,19 +60,31 @@ mod avx2 {
     pub fn transpose(plane: Plane, swap: bool, from: &[[u8; 4]], to: &mut [[u8; 4]]) {
         let order: [u8; 32] = std::array::from_fn(|i| (i % 16) as u8 ^ if swap { 3 } else { 0 });
         let order: __m256i = bytemuck::cast(order);
-        // The last block of a row or column overlaps the one before it.
-        let blocks = |length: usize| (0..length).step_by(8).map(move |at| at.min(length - 8));
-        for column in blocks(plane.columns) {
-            for row in blocks(plane.rows) {
-                let mut lines = [_mm256_setzero_si256(); 8];
-                for (i, line) in lines.iter_mut().enumerate() {
-                    let words = &from[(row + i) * plane.from_stride + column..][..8];
-                    let words = bytemuck::pod_read_unaligned(words.as_flattened());
-                    *line = _mm256_shuffle_epi8(words, order);
-                }
-                for (i, line) in flip(lines).iter().enumerate() {
-                    let words = &mut to[(column + i) * plane.to_stride + row..][..8];
-                    words.as_flattened_mut().copy_from_slice(bytemuck::bytes_of(line));
+        let mut block = |row: usize, column: usize| {
+            // The last block of a row or column overlaps the one before it.
+            let (row, column) = (row.min(plane.rows - 8), column.min(plane.columns - 8));
+            let from = &from[row * plane.from_stride + column..][..7 * plane.from_stride + 8];
+            let to = &mut to[column * plane.to_stride + row..][..7 * plane.to_stride + 8];
+            let mut lines = [_mm256_setzero_si256(); 8];
+            for (i, line) in lines.iter_mut().enumerate() {
+                let words =
+                    bytemuck::pod_read_unaligned(from[i * plane.from_stride..][..8].as_flattened());
+                *line = _mm256_shuffle_epi8(words, order);
+            }
+            for (i, line) in flip(lines).iter().enumerate() {
+                to[i * plane.to_stride..][..8]
+                    .as_flattened_mut()
+                    .copy_from_slice(bytemuck::bytes_of(line));
+            }
+        };
+        // Strides are often powers of two, so few lines stay in the first-level cache. Tiles of
+        // 16 x 16 use both halves of each line before it is evicted.
+        for left in (0..plane.columns).step_by(16) {
+            for top in (0..plane.rows).step_by(16) {
+                for (down, right) in [(0, 0), (8, 0), (8, 8), (0, 8)] {
+                    if top + down < plane.rows && left + right < plane.columns {
+                        block(top + down, left + right);
+                    }
                 }
             }
         }

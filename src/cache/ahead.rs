@@ -41,7 +41,8 @@ impl LookAhead {
         // A big read from the start is the head of a bigger one. Elsewhere it takes a second
         // read to tell, and small ones must add up first: stdio reads twice for any request.
         let proven = if read.start == 0 && len >= TASK { 4 * len } else { state.streak };
-        let most = (cache.size() / 16).min(cache.threads() as u64 * (4 << 20));
+        // What is decoded ahead should still be in the processor's cache when it is read.
+        let most = (cache.size() / 16).min(cache.threads() as u64 * (2 << 20));
         let window = if proven < TASK / 2 { 0 } else { (4 * proven).min(most) };
         state.streak += len;
         state.end = read.end;

@@ -18,7 +18,7 @@ use arena::Arena;
 pub use arena::Buffer;
 pub use content::{Chunk, Concat, Content, Memory, Pattern, Selection, Shared};
 pub use memo::Memo;
-pub use recipe::{Recipe, with_scratch};
+pub use recipe::{Recipe, SMALL_BYTES, with_scratch};
 
 use crate::base::{Context, Id, Result, error};
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::content::copy_chunks;
 use super::{Buffer, Cache, Chunk, Content, Key, Shared};
 use crate::base::bytes::overlap;
+use crate::base::simd::prefetch;
 use crate::base::{Id, Result};
 
 /// How to compute any part of some content.
@@ -113,24 +114,32 @@ impl<R: Recipe> Content for Computed<R> {
     fn warm(&self, range: Range<u64>) {
         for piece in self.pieces(range.clone()) {
             let key = self.key(&piece);
-            // A cheap piece that begins earlier may have been read and dropped already.
-            if (self.keep || piece.start >= range.start) && !self.cache.pieces.knows(&key) {
+            if let Some(ready) = self.cache.pieces.peek(&key) {
+                // The kernel copies a page at a time, too slowly to hide a wait for memory.
+                prefetch(&ready);
+            } else if (self.keep || piece.start >= range.start) && !self.cache.pieces.knows(&key) {
+                // A cheap piece that begins earlier may have been read and dropped already.
                 let _ = self.cache.piece(key, || self.make(&piece));
             }
         }
     }
 }
 
+/// The most working space that a thread keeps for itself.
+pub const SMALL_BYTES: usize = 320 << 10;
+
 /// Lends `len` bytes of working space, which hold old data. Small ones are reused by their
 /// thread, so that they stay in its processor's cache; big ones count against the budget.
 pub fn with_scratch<T>(cache: &Cache, len: usize, work: impl FnOnce(&mut [u8]) -> T) -> T {
     thread_local!(static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) });
-    if len > 320 << 10 {
+    if len > SMALL_BYTES {
         return work(&mut cache.buffer(0, len));
     }
     let mut scratch = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
-    scratch.resize(scratch.len().max(len), 0);
-    let result = work(&mut scratch[..len]);
+    scratch.resize(scratch.len().max(len + 64), 0);
+    // Vector loads that straddle cache lines cost double.
+    let aligned = scratch.as_ptr().align_offset(64);
+    let result = work(&mut scratch[aligned..][..len]);
     SPARE.with_borrow_mut(|spare| spare.push(scratch));
     result
 }

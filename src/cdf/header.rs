@@ -90,6 +90,7 @@ pub struct Variable {
     pub entries: Vec<(u32, u32)>,
     /// Read at first use.
     pub(super) index: OnceLock<Result<Arc<Index>>>,
+    pub(super) outline: OnceLock<Result<Arc<Index>>>,
 }
 
 #[derive(Clone)]
@@ -159,6 +160,7 @@ impl Variable {
             vxr_tail: 0,
             entries: Vec::new(),
             index: OnceLock::new(),
+            outline: OnceLock::new(),
         }
     }
 

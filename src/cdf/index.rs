@@ -1,8 +1,8 @@
 //! A variable's index: which records lie in which block of the file.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::record::{Reader, Type};
 use super::{Compression, Header, Sparse, Variable};
@@ -20,6 +20,8 @@ pub struct Block {
     pub is_packed: bool,
     /// Where in a VXR the link to this block is.
     pub link_at: u64,
+    /// In an outline, a block whose own head has not been read. Only where it begins is known.
+    pub is_presumed: bool,
 }
 
 #[derive(Debug, Default)]
@@ -44,32 +46,81 @@ impl Header {
     /// Reads and checks a variable's index, the first time that it is asked for. For a
     /// multi-file CDF, `bytes` is the variable's own file, which is one block.
     pub fn index(&self, variable: &Variable, bytes: &dyn ReadAt) -> Result<Arc<Index>> {
-        if let Some(known) = variable.index.get() {
+        self.read_once(&variable.index, variable, bytes, false)
+    }
+
+    /// An index to read by, which may leave the heads of gzip blocks unread. They lie all over
+    /// the file, so that reading thousands of them costs more than the block that is wanted, and
+    /// whatever is wrong with one fails its CRC.
+    pub fn outline(&self, variable: &Variable, bytes: &dyn ReadAt) -> Result<Arc<Index>> {
+        let is_gzip = matches!(variable.compression, Compression::Gzip(_));
+        let is_regular = variable.sparse == Sparse::None && self.damage.is_empty();
+        match is_gzip && is_regular && variable.index.get().is_none() {
+            true => self.read_once(&variable.outline, variable, bytes, true),
+            false => self.index(variable, bytes),
+        }
+    }
+
+    /// A presumed block in full, if it is a sound CVVR.
+    pub fn confirm_block(
+        &self,
+        variable: &Variable,
+        presumed: &Block,
+        bytes: &dyn ReadAt,
+    ) -> Option<Block> {
+        let mut walk = Walk::new(self, variable, bytes, false);
+        walk.entry(
+            presumed.records.clone(),
+            presumed.place.at,
+            presumed.link_at,
+            limits::INDEX_DEPTH,
+        )
+        .ok()?;
+        walk.index.blocks.pop().filter(|block| block.is_packed)
+    }
+
+    fn read_once(
+        &self,
+        known: &OnceLock<Result<Arc<Index>>>,
+        variable: &Variable,
+        bytes: &dyn ReadAt,
+        may_presume: bool,
+    ) -> Result<Arc<Index>> {
+        if let Some(known) = known.get() {
             return known.clone();
         }
-        let index = read(self, variable, bytes);
+        let index = read(self, variable, bytes, may_presume);
         let index = bytes.confirm().and(index).map(Arc::new).about(variable.label());
         match &index {
             Err(error) if error.kind != Kind::Damaged => index,
-            _ => variable.index.get_or_init(|| index).clone(),
+            _ => known.get_or_init(|| index).clone(),
         }
     }
 }
 
-fn read(header: &Header, variable: &Variable, bytes: &dyn ReadAt) -> Result<Index> {
-    let mut index = Index { spare: Some(Vec::new()), ..Index::default() };
+fn read(
+    header: &Header,
+    variable: &Variable,
+    bytes: &dyn ReadAt,
+    may_presume: bool,
+) -> Result<Index> {
+    let mut walk = Walk::new(header, variable, bytes, may_presume);
     if header.multi_file {
         let data = Extent { at: 0, size: variable.records() * variable.record_bytes() };
         if data.size > bytes.size() {
             return Err(cut_short(bytes.size()));
         }
         let records = 0..variable.records();
-        index.blocks.push(Block { records, place: data, data, is_packed: false, link_at: 0 });
-        return Ok(index);
+        walk.index.blocks.push(Block {
+            records,
+            place: data,
+            data,
+            is_packed: false,
+            link_at: 0,
+            is_presumed: false,
+        });
+        return Ok(walk.index);
     }
-    let reader = Reader::new(bytes, header.dialect);
-    let (open, done) = Default::default();
-    let mut walk = Walk { reader, variable, index, open, done, entries: 0 };
     let walked = walk.chain(variable.vxr_head, 1);
     let mut index = walk.index;
     match walked {
@@ -127,9 +178,34 @@ struct Walk<'a> {
     /// A VXR can be reached twice: from its parent, and from the sibling before it.
     done: HashSet<u64>,
     entries: usize,
+    may_presume: bool,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(
+        header: &Header,
+        variable: &'a Variable,
+        bytes: &'a dyn ReadAt,
+        may_presume: bool,
+    ) -> Self {
+        let (reader, (open, done)) = (Reader::new(bytes, header.dialect), Default::default());
+        let index = Index { spare: Some(Vec::new()), ..Index::default() };
+        Self { reader, variable, index, open, done, entries: 0, may_presume }
+    }
+
+    /// Whether an entry looks just like the CVVR before it, which is also in this VXR. The first
+    /// blocks are all read, so that a small variable shows any damage when it is opened.
+    fn can_presume(&self, records: &Range<u64>, at: u64, link_at: u64) -> bool {
+        let is_twin = |last: &Block| {
+            let as_long = last.records.end - last.records.start == records.end - records.start;
+            last.is_packed && as_long && last.link_at + self.reader.dialect.word() == link_at
+        };
+        let is_inside = at < self.reader.file_size() && records.end < self.variable.stored_records;
+        self.may_presume
+            && is_inside
+            && self.index.blocks.len() >= 32
+            && self.index.blocks.last().is_some_and(is_twin)
+    }
     fn chain(&mut self, mut at: u64, depth: usize) -> Result<()> {
         let most = limits::INDEX_DEPTH;
         ensure!(depth <= most, Damaged, "its index is deeper than the limit of {most}");
@@ -188,6 +264,18 @@ impl Walk<'_> {
     ) -> Result<()> {
         let (variable, dialect, file_size) =
             (self.variable, self.reader.dialect, self.reader.file_size());
+        if self.can_presume(&records, at, link_at) {
+            let place = Extent { at, size: dialect.cvvr_head() };
+            self.index.blocks.push(Block {
+                records,
+                place,
+                data: place,
+                is_packed: true,
+                link_at,
+                is_presumed: true,
+            });
+            return Ok(());
+        }
         let (place, ty, packed_size) = self.reader.head(at)?;
         if ty == Type::Vxr as i32 {
             return self.chain(at, depth + 1);
@@ -231,7 +319,14 @@ impl Walk<'_> {
             records.end =
                 records.end.min(records.start + (place.size - head) / variable.record_bytes());
         }
-        self.index.blocks.push(Block { records, place, data, is_packed, link_at });
+        self.index.blocks.push(Block {
+            records,
+            place,
+            data,
+            is_packed,
+            link_at,
+            is_presumed: false,
+        });
         Ok(())
     }
 }

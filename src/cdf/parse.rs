@@ -2,7 +2,7 @@
 //!
 //! A list that breaks keeps what came before the break, and the cause goes into `damage`.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::envelope::read_cpr;
 use super::record::{Dialect, Fields, Reader, Type};
@@ -135,7 +135,7 @@ impl Parser<'_> {
     ) -> Result<()> {
         let mut run = || {
             ensure!(list.count >= 0, Damaged, "their number is {}", list.count);
-            let (mut at, mut seen) = (list.head, HashSet::new());
+            let (mut at, mut seen) = (list.head, HashSet::default());
             for done in 0..list.count {
                 ensure!(at != 0, Damaged, "the list ends after {done} of {}", list.count);
                 ensure!(seen.insert(at), Damaged, "the list loops back to {at:#x}");

@@ -1,6 +1,6 @@
 //! The records of a CDF, as big-endian fields, in the layout of each version.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::base::bytes::cut_short;
 use crate::base::{Extent, ReadAt, Result, ensure, error, limits};
@@ -117,6 +117,8 @@ impl<'a> Reader<'a> {
             let place = match self.pages.get(&page) {
                 Some(&place) => place,
                 None => {
+                    // Growing in steps would copy what is held, again and again.
+                    self.held.reserve(if self.held.is_empty() { 512 << 10 } else { 0 });
                     let place = self.held.len();
                     self.held.resize(place + (end - start) as usize, 0);
                     self.bytes.peek_at(start, &mut self.held[place..])?;

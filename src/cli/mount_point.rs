@@ -114,6 +114,9 @@ pub fn explain(cause: std::io::Error, mountpoint: &Path) -> Error {
         Ok(_) if words.contains("mount helper") => {
             "fusermount3 is missing; install the package fuse3"
         }
+        Ok(_) if words.contains("username") => {
+            "fusermount3 needs this user to have a line in /etc/passwd"
+        }
         Ok(_) if words.contains("user_allow_other") => {
             "add the line user_allow_other to /etc/fuse.conf"
         }

@@ -9,7 +9,7 @@ mod nan;
 mod range;
 pub mod stems;
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 use std::sync::Arc;
 
 pub use file_names::{Members, dataset_name};
@@ -130,6 +130,10 @@ impl Dataset {
         let mut dataset = Self::empty(snapshot.id(), sources);
         dataset.newest = Some(snapshot.clone());
         dataset.warnings.extend(snapshot.warning());
+        let count = snapshot.header.variables.len();
+        dataset.variables.reserve(count);
+        dataset.by_name.reserve(count);
+        dataset.by_stem.reserve(count);
         for (number, stored) in snapshot.header.variables.iter().enumerate() {
             let (name, stem) = dataset.names_for(stored);
             let (sources, shared) = (sources.clone(), snapshot.clone());

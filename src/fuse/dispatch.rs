@@ -17,6 +17,7 @@ use nix::libc;
 use parking_lot::Mutex;
 
 use super::Options;
+use super::linger::Linger;
 use super::notify::Notifier;
 use super::translate::errno;
 use crate::base::{Error, Kind, Result, error};
@@ -30,6 +31,7 @@ pub struct Server {
     pub tree: Arc<Tree>,
     pub options: Options,
     pub notifier: Notifier,
+    pub linger: Linger,
     /// Whether files are served without the page cache.
     pub direct_io: AtomicBool,
     free_threads: AtomicUsize,
@@ -134,11 +136,12 @@ impl Drop for Turn<'_> {
 
 impl Server {
     pub fn new(tree: Arc<Tree>, options: Options, threads: usize) -> Self {
-        let (notifier, direct_io, waiting) = Default::default();
+        let (notifier, linger, direct_io, waiting) = Default::default();
         Self {
             tree,
             options,
             notifier,
+            linger,
             direct_io,
             free_threads: AtomicUsize::new(threads),
             waiting,
@@ -153,7 +156,11 @@ impl Server {
 
     pub fn run(self: &Arc<Self>, job: impl FnOnce(&Self) + Send + 'static) {
         match self.turn() {
-            Some(_turn) => job(self),
+            Some(turn) => {
+                job(self);
+                drop(turn);
+                self.linger.for_next_request();
+            }
             None => {
                 let server = self.clone();
                 // Without a thread the job is dropped, and fuser answers EIO for it.

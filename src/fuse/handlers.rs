@@ -250,8 +250,10 @@ impl Filesystem for Handlers {
             Err(errno) => reply.error(errno),
         };
         // The bytes are copied only if they must outlive this thread's buffer.
-        if let Some(_turn) = self.0.turn() {
-            return write(&self.0, bytes);
+        if let Some(turn) = self.0.turn() {
+            write(&self.0, bytes);
+            drop(turn);
+            return self.0.linger.for_next_request();
         }
         let bytes = bytes.to_vec();
         self.0.run(move |server| write(server, &bytes));

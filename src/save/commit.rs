@@ -26,6 +26,9 @@ pub struct Prepared<'a> {
 }
 
 impl Prepared<'_> {
+    pub fn journal_file(&self) -> &File {
+        &self.journal.file
+    }
     /// Overwrites the CDF. On failure, also says whether the old file is known to be whole.
     pub fn commit(self) -> Result<(), (crate::base::Error, bool)> {
         let Self { file, raw, journal: Sealed { journal, file: from, mut name } } = self;
@@ -62,7 +65,8 @@ fn mark(file: &File, mark: &Magic) -> Result<()> {
 impl Journal {
     /// Copies the patches that lie in a range of the CDF, joining neighbours into big writes.
     fn copy(&self, from: &File, to: &File, range: std::ops::Range<u64>) -> Result<()> {
-        let mut buffer = vec![0; WRITE_BYTES as usize];
+        let total: u64 = self.patches.iter().map(|patch| patch.from.size).sum();
+        let mut buffer = vec![0; total.min(WRITE_BYTES) as usize];
         let mut held = 0..0;
         for patch in &self.patches {
             let mut part = overlap(&(patch.at..patch.at + patch.from.size), &range);

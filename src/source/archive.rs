@@ -185,7 +185,7 @@ impl Archive {
                 }
             }
         }
-        scan.files.sort();
+        scan.files.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
         scan.failures.sort_by(|a, b| a.0.cmp(&b.0));
         scan
     }

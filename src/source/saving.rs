@@ -1,5 +1,6 @@
 //! Saving a snapshot's file: the right to, the lock, and the next version of its lineage.
 
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -59,6 +60,18 @@ impl Sources {
         let Some(prepared) = save::prepare(&old, change, self.cache.threads())? else {
             return Ok(());
         };
+        // The CDF's owner must be able to recover it. In a sticky directory, though, whoever
+        // saves could not remove a journal that is someone else's.
+        if !origin
+            .path
+            .parent()
+            .and_then(|directory| directory.metadata().ok())
+            .is_none_or(|m| m.mode() & 0o1000 != 0)
+        {
+            let _ = super::identity::as_daemon(|| {
+                Ok(fchown(prepared.journal_file(), Some(file.metadata.uid()), None)?)
+            });
+        }
         self.lineages.overwrite(origin, || {
             let (result, next) = match prepared.commit() {
                 Ok(()) => (Ok(()), Some(change.touched)),

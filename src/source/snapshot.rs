@@ -133,7 +133,7 @@ impl Sources {
         self.image_of(self.raw(snapshot)?, snapshot.origin.stamp, &snapshot.envelope)
     }
 
-    /// A variable's index, and the bytes that it points into.
+    /// A variable's index in outline, and the bytes that it points into.
     pub(super) fn blocks(
         &self,
         snapshot: &Snapshot,
@@ -148,7 +148,7 @@ impl Sources {
                 Arc::new(Watched::reopen(&path, &stamp)?)
             }
         };
-        Ok((snapshot.header.index(variable, &*bytes)?, bytes))
+        Ok((snapshot.header.outline(variable, &*bytes)?, bytes))
     }
 
     /// Checks the MD5, if there is one, once.

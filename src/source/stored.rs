@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use super::inflate::Packed;
 use super::{Snapshot, Sources};
 use crate::base::bytes::{repeat, steps};
-use crate::base::{Id, Kind, ReadAt, Result};
-use crate::cache::{LookAhead, Recipe, Shared, with_scratch};
+use crate::base::{Id, Kind, ReadAt, Result, error};
+use crate::cache::{LookAhead, Recipe, SMALL_BYTES, Shared, with_scratch};
 use crate::cdf::transpose::gather;
 use crate::cdf::{Block, Form, Index, Sparse, Variable};
 
@@ -128,10 +128,20 @@ impl Stored {
     /// Decodes from `offset` in a block.
     fn decode(&self, block: &Block, offset: u64, out: &mut [u8]) -> Result<()> {
         if self.form.is_transposed() && self.record_bytes <= self.most {
-            // Inflating into a small buffer and transposing from there keeps both in cache.
-            return with_scratch(&self.sources.cache, out.len(), |stored| {
-                self.read_stored(block, offset, stored)
-                    .map(|()| self.form.decode_records(stored, out))
+            let cache = &self.sources.cache;
+            return with_scratch(cache, out.len(), |stored| {
+                self.read_stored(block, offset, stored)?;
+                if out.len() > SMALL_BYTES {
+                    self.form.decode_records(stored, out);
+                    return Ok(());
+                }
+                // Strided stores into memory that no processor has cached wait for every line. It
+                // is quicker to transpose in a warm buffer, and copy that.
+                with_scratch(cache, out.len(), |rows| {
+                    self.form.decode_records(stored, rows);
+                    out.copy_from_slice(rows);
+                });
+                Ok(())
             });
         }
         if self.form.is_transposed() {
@@ -150,6 +160,9 @@ impl Stored {
     }
 
     fn read_stored(&self, block: &Block, offset: u64, out: &mut [u8]) -> Result<()> {
+        if block.is_presumed {
+            return self.read_presumed(block, offset, out);
+        }
         if !block.is_packed {
             return self.bytes.peek_at(block.data.at + offset, out);
         }
@@ -170,6 +183,27 @@ impl Stored {
                 block.records.end - 1
             ))
         })
+    }
+
+    /// Reads a block that the outline has taken for a CVVR. If it is none, the full index decides.
+    fn read_presumed(&self, presumed: &Block, offset: u64, out: &mut [u8]) -> Result<()> {
+        let (header, variable) = (&self.snapshot.header, self.variable());
+        if let Some(block) = header.confirm_block(variable, presumed, &*self.bytes) {
+            return self.read_stored(&block, offset, out);
+        }
+        let index = header.index(variable, &*self.bytes)?;
+        let (mut at, mut out) = (self.span(presumed).start + offset, out);
+        while !out.is_empty() {
+            let record = at / self.record_bytes;
+            let block = index
+                .find(record)
+                .map_err(|_| error!(Damaged, "record {record} is missing from its index"))?;
+            let size = (self.span(block).end - at).min(out.len() as u64);
+            let part = out.split_off_mut(..size as usize).expect("cut to fit");
+            self.read_stored(block, at - self.span(block).start, part)?;
+            at += size;
+        }
+        Ok(())
     }
 
     fn pin(&self, block: &Block, size: u64) -> Result<Arc<dyn ReadAt>> {

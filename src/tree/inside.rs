@@ -5,13 +5,14 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use super::Tree;
 use super::node::{Attr, Node, Role};
+use super::{DATASET_BUDGET, Tree};
 use crate::base::{Id, Kind, Result, error};
 use crate::dataset::{Dataset, Members, TimeRange, dataset_name, stems};
 use crate::render::{Entry, Folder};
 use crate::source::Snapshot;
 use crate::source::archive::Found;
+use crate::source::identity::Identity;
 
 pub enum Inside {
     Directory(Found),
@@ -76,6 +77,18 @@ pub fn source_name(shown: &OsStr) -> OsString {
     }
 }
 
+fn folder_of(directory: &Node, dataset: &Dataset) -> Result<Folder> {
+    match directory.role {
+        Role::Csv => Ok(Folder::Csv),
+        Role::Zarr => Ok(Folder::Zarr),
+        Role::ZarrArray => match Folder::Zarr.find(dataset, &directory.name.to_string_lossy())? {
+            Some(Entry::Folder(folder)) => Ok(folder),
+            _ => Err(error!(NotFound, "the variable is gone")),
+        },
+        _ => Ok(Folder::Flat),
+    }
+}
+
 impl Tree {
     /// The directory or CDF of a node whose role is [`Role::Source`].
     pub(super) fn found(&self, node: &Node) -> Result<Found> {
@@ -131,8 +144,25 @@ impl Tree {
 
     fn remembered(&self, id: Id, make: impl FnOnce() -> Result<Dataset>) -> Result<Arc<Dataset>> {
         self.datasets.get_or_make(id, || {
-            make().map(|dataset| (dataset.weight(), dataset)).map(|(w, d)| (Arc::new(d), w))
+            let dataset = make()?;
+            // However big, a merge and the layers over it must not evict one another.
+            let weight = dataset.weight().min(DATASET_BUDGET / 6);
+            Ok((Arc::new(dataset), weight))
         })
+    }
+
+    /// The view that a file was found in, for its `open`. The kernel caches no file's name, so
+    /// that was a moment ago, and a merge need not look at all its files again.
+    pub(super) fn view_as_found(&self, directory: &Node, version: Id) -> Result<View> {
+        let is_checked =
+            Identity::current().uid().is_none() && !matches!(directory.role, Role::Source);
+        match self.datasets.get(&version).filter(|_| is_checked) {
+            Some(dataset) => {
+                let (folder, attr) = (folder_of(directory, &dataset)?, directory.known.lock().attr);
+                Ok(View { dataset, folder, attr, is_cdf: false })
+            }
+            None => self.view(directory),
+        }
     }
 
     /// The dataset in a directory that shows one.
@@ -161,14 +191,9 @@ impl Tree {
                 let id = below.dataset.id.with("nan");
                 layered(below, id, &|dataset| Ok(dataset.with_nan()))
             }
-            Role::Csv => Ok(View { folder: Folder::Csv, ..self.below(node.parent())? }),
-            Role::Zarr => Ok(View { folder: Folder::Zarr, ..self.below(node.parent())? }),
-            Role::ZarrArray => {
-                let store = self.view(node.parent())?;
-                match Folder::Zarr.find(&store.dataset, &node.name.to_string_lossy())? {
-                    Some(Entry::Folder(folder)) => Ok(View { folder, ..store }),
-                    _ => Err(error!(NotFound, "the variable is gone")),
-                }
+            Role::Csv | Role::Zarr | Role::ZarrArray => {
+                let below = self.below(node.parent())?;
+                Ok(View { folder: folder_of(node, &below.dataset)?, ..below })
             }
             Role::Merged | Role::File(_) | Role::Scratch(_) | Role::Status => {
                 Err(nix::errno::Errno::ENOTDIR.into())

@@ -37,7 +37,7 @@ use crate::source::identity::Identity;
 use crate::source::{Policy, Sources};
 
 /// What the descriptions of datasets may weigh together.
-const DATASET_BUDGET: u64 = 16 << 20;
+const DATASET_BUDGET: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub struct Options {

@@ -83,7 +83,7 @@ impl Tree {
                 self.open_scratch(scratch, mode).map(|()| Memory::shared([]))?
             }
             Role::File(version) => {
-                let view = self.view(node.parent())?;
+                let view = self.view_as_found(node.parent(), *version)?;
                 // The kernel answers this by looking the path up again.
                 ensure!(view.version() == *version, Stale, "the file has a new version");
                 let has_writers = self.pending.get(*version, &node.name).is_some();
