@@ -83,6 +83,8 @@ fn start_worker(pool: &rayon::ThreadPool, state: Arc<Mutex<State>>, content: &Sh
             state.queued.start = end;
             drop(state);
             content.warm(start..end);
+            // The reader, and the thread that serves it, should not wait out a time slice.
+            std::thread::yield_now();
         }
     });
 }

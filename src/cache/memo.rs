@@ -34,11 +34,6 @@ impl<K: Hash + Eq + Copy, V: Clone> Memo<K, V> {
         state.values.get(key).map(|(value, _)| value.clone())
     }
 
-    /// The value, if it is ready.
-    pub fn peek(&self, key: &K) -> Option<V> {
-        self.state.lock().values.get(key).map(|(value, _)| value.clone())
-    }
-
     /// Whether the value is here or on its way.
     pub fn knows(&self, key: &K) -> bool {
         let mut state = self.state.lock();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::content::copy_chunks;
 use super::{Buffer, Cache, Chunk, Content, Key, Shared};
 use crate::base::bytes::overlap;
-use crate::base::simd::prefetch;
+
 use crate::base::{Id, Result};
 
 /// How to compute any part of some content.
@@ -114,11 +114,8 @@ impl<R: Recipe> Content for Computed<R> {
     fn warm(&self, range: Range<u64>) {
         for piece in self.pieces(range.clone()) {
             let key = self.key(&piece);
-            if let Some(ready) = self.cache.pieces.peek(&key) {
-                // The kernel copies a page at a time, too slowly to hide a wait for memory.
-                prefetch(&ready);
-            } else if (self.keep || piece.start >= range.start) && !self.cache.pieces.knows(&key) {
-                // A cheap piece that begins earlier may have been read and dropped already.
+            // A cheap piece that begins earlier may have been read and dropped already.
+            if (self.keep || piece.start >= range.start) && !self.cache.pieces.knows(&key) {
                 let _ = self.cache.piece(key, || self.make(&piece));
             }
         }

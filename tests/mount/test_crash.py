@@ -223,3 +223,13 @@ def test_a_full_disk_fails_the_save_and_loses_nothing(small_disk, copy, name):
             assert_recovers(source, old_bytes, new)  # While the disk is still full.
     assert free > 0
     assert_same(nasa.read(source), new)
+
+
+@pytest.mark.no_fuse
+def test_a_version_1_journal_is_recovered(archive):
+    """The fixture is plain.cdf, killed while `cdffs rm` was deleting its Epoch."""
+    shutil.copytree(FIXTURES.parent / "journal-v1", archive, dirs_exist_ok=True)
+    assert "recovered" in mounts.cdffs("check", archive).stdout
+    assert [path.name for path in archive.iterdir()] == ["interrupted.cdf"]
+    (only,) = nasa.read(archive / "interrupted.cdf").variables
+    assert_equal(only.values, nasa.read(FIXTURES / "plain.cdf").variables[1].values)
