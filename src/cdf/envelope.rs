@@ -31,6 +31,15 @@ pub fn magic_of(bytes: &dyn ReadAt) -> Result<Magic> {
     Ok(magic)
 }
 
+/// Whether the CDR's flags say that the values lie in other files.
+pub fn is_multi_file(bytes: &dyn ReadAt) -> bool {
+    let mut start = [0; 44];
+    let is_plain = bytes.read_at(0, &mut start).is_ok() && start[4..8] == PLAIN;
+    let dialect = start.first_chunk().and_then(dialect_of).filter(|_| is_plain);
+    dialect
+        .is_some_and(|dialect| start[(8 + dialect.head() + dialect.word()) as usize + 15] & 2 == 0)
+}
+
 #[derive(Clone, Debug)]
 pub struct Envelope {
     /// The magic bytes of the CDF when it is not compressed.

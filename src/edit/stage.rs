@@ -39,7 +39,8 @@ pub struct Stage {
     size: u64,
     /// How much of the file as it was still shows through.
     base_size: u64,
-    emptied: bool,
+    /// Whether the file is being written anew, and so must come to its old length.
+    pub emptied: bool,
     written: RangeSet<u64>,
     pages: HashMap<u64, Buffer>,
     /// Takes, at their own offsets, all pages that come after the budget has run out once.
@@ -76,7 +77,7 @@ impl Stage {
             budget: budget.clone(),
             size,
             base_size: size,
-            emptied: size == 0,
+            emptied: false,
             written,
             pages,
             spill: None,
@@ -114,8 +115,9 @@ impl Stage {
     pub fn truncate(&mut self, size: u64) -> Result<()> {
         check_size(size)?;
         self.written.remove(size..u64::MAX);
+        self.emptied |= size == 0 && self.size > 0;
         (self.size, self.base_size) = (size, self.base_size.min(size));
-        self.emptied |= size == 0;
+
         Ok(())
     }
 

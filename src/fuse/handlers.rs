@@ -12,7 +12,7 @@ use super::dispatch::{Call, Manner, Server};
 use super::translate::{TTL, file_attr, name_ttl, open_mode};
 use crate::base::{Result, ensure, error};
 use crate::cache::Chunk;
-use crate::tree::{Attr, Caching, Opened, Tree};
+use crate::tree::{Attr, Caching, Opened, Place, Tree};
 
 /// One `writev` takes 1024 slices, and the reply's header is one of them.
 const MOST_SLICES: usize = 1000;
@@ -237,14 +237,19 @@ impl Filesystem for Handlers {
         at: u64,
         bytes: &[u8],
         how: WriteFlags,
-        _: OpenFlags,
+        flags: OpenFlags,
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let (call, is_late) =
-            (Call::new(req, Manner::Writes, ino), how.contains(WriteFlags::FUSE_WRITE_CACHE));
+        let call = Call::new(req, Manner::Writes, ino);
+        let place = match () {
+            () if how.contains(WriteFlags::FUSE_WRITE_CACHE) => Place::Pages(at),
+            // The kernel's idea of the end may be out of date.
+            () if flags.0 & nix::libc::O_APPEND != 0 => Place::End,
+            () => Place::At(at),
+        };
         let write = move |server: &Server, bytes: &[u8]| match server
-            .work(&call, |tree| tree.write(handle.0, at, bytes, is_late))
+            .work(&call, |tree| tree.write(handle.0, place, bytes))
         {
             Ok(()) => reply.written(bytes.len() as u32),
             Err(errno) => reply.error(errno),

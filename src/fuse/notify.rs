@@ -12,7 +12,7 @@ use crate::tree::Outdated;
 /// that is waiting for us.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-type Job = (Vec<u64>, Sender<()>);
+type Job = (Vec<Outdated>, Sender<()>);
 
 #[derive(Default)]
 pub struct Notifier(OnceLock<(fuser::Notifier, Sender<Job>)>);
@@ -22,9 +22,11 @@ impl Notifier {
         let (jobs, queue) = channel::<Job>();
         self.0.get_or_init(|| (kernel.clone(), jobs));
         let drop_pages = move || {
-            for (inodes, _done) in queue {
+            for (files, _done) in queue {
                 // The kernel may have forgotten the inode meanwhile.
-                inodes.into_iter().for_each(|ino| drop(kernel.inval_inode(INodeNo(ino), 0, 0)));
+                files
+                    .into_iter()
+                    .for_each(|file| drop(kernel.inval_inode(INodeNo(file.ino), 0, 0)));
             }
         };
         std::thread::Builder::new().name("notify".into()).spawn(drop_pages).map(drop)
@@ -33,14 +35,12 @@ impl Notifier {
     /// Call it with no lock held, before answering the request that caused the changes.
     pub fn tell(&self, mut outdated: Vec<Outdated>) {
         let Some((kernel, jobs)) = self.0.get() else { return };
-        outdated.sort();
-        outdated.dedup();
+
         // A negative offset drops only the attributes, which never waits.
         outdated.iter().for_each(|file| drop(kernel.inval_inode(INodeNo(file.ino), -1, 0)));
-        let with_pages: Vec<u64> =
-            outdated.iter().filter(|file| file.pages).map(|file| file.ino).collect();
+        outdated.retain(|file| file.pages);
         let (done, waiting) = channel();
-        if !with_pages.is_empty() && jobs.send((with_pages, done)).is_ok() {
+        if !outdated.is_empty() && jobs.send((outdated, done)).is_ok() {
             let _ = waiting.recv_timeout(PATIENCE);
         }
     }

@@ -61,7 +61,7 @@ pub fn open_mode(flags: i32) -> OpenMode {
     OpenMode {
         read: access != libc::O_WRONLY,
         write: access != libc::O_RDONLY,
-        append: flags & libc::O_APPEND != 0,
+
         truncate: flags & libc::O_TRUNC != 0,
     }
 }

@@ -4,12 +4,10 @@
 //! the cut; the magic bytes. Growth comes first so that a full disk stops a save while the old
 //! file is still whole.
 
-use std::fs::{self, File, OpenOptions};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-use nix::libc;
 
 use super::disk;
 use super::draft::WRITE_BYTES;
@@ -127,18 +125,10 @@ fn unmark(file: &File, size: u64, magic: &Magic) -> Result<()> {
     disk::sync(file)
 }
 
-fn open_journal(path: &Path) -> Result<SizedFile> {
-    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-    let metadata = file.metadata()?;
-    ensure!(metadata.is_file(), Damaged, "it is not a file");
-    Ok(SizedFile { file, size: metadata.len() })
-}
-
 /// The journal by the file's name, or one that holds its mark, in case the file was renamed.
 fn find_journal(path: &Path, magic: &Magic) -> Option<PathBuf> {
     let holds_mark = |path: &PathBuf| {
-        open_journal(path).and_then(|file| Head::read(&file)).is_ok_and(|head| head.mark == *magic)
+        journal::open(path).and_then(|file| Head::read(&file)).is_ok_and(|head| head.mark == *magic)
     };
     let own = journal::path_for(path);
     if magic.starts_with(&envelope::MARK) && !holds_mark(&own) {
@@ -170,11 +160,15 @@ pub fn recover(
     }
     let Some(journal_path) = find_journal(path, &magic) else { return Ok(false) };
     let subject = format!("its journal {}", journal_path.file_name().unwrap_or_default().display());
-    let from = open_journal(&journal_path).about(&subject)?;
+    let from = journal::open(&journal_path).about(&subject)?;
     let journal = Journal::read(&from).about(&subject)?;
     if !journal.marks(&magic) {
         return Ok(false);
     }
+    // Whoever can make a file beside the CDF must not get to write it with our rights.
+    let (author, rights) = (from.file.metadata()?.uid(), cdf.file.metadata()?);
+    let is_trusted = [0, rights.uid()].contains(&author) || rights.mode() & 0o022 != 0;
+    ensure!(is_trusted, Damaged, "{subject} belongs to user {author}, who may not write the file");
     let whole = cdf.size >= journal.old_size.min(journal.new_size);
     ensure!(whole, Damaged, "the file has been cut short since");
     // What the crash left in the page cache must not get lost behind what is decided on it.
@@ -194,7 +188,7 @@ pub fn recover(
 /// moved aside, and still need it.
 pub fn discard_leftover(path: &Path, cdf: &File) {
     let journal_path = journal::path_for(path);
-    let Ok(file) = open_journal(&journal_path) else { return };
+    let Ok(file) = journal::open(&journal_path) else { return };
     let ours = match Head::read(&file) {
         Ok(head) => cdf.metadata().is_ok_and(|metadata| metadata.ino() == head.inode),
         Err(error) => error.kind == Kind::Damaged,

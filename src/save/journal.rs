@@ -2,16 +2,17 @@
 //! must go on reading it.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{File, Permissions};
+use std::fs::{File, OpenOptions, Permissions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use nix::libc;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::disk;
 use super::draft::{Draft, Patch, WRITE_BYTES};
-use crate::base::bytes::steps;
+use crate::base::bytes::{SizedFile, steps};
 use crate::base::{Extent, Kind, ReadAt, Result, ensure, error};
 use crate::cdf::envelope::{self, Magic};
 
@@ -35,6 +36,14 @@ pub fn path_for(cdf: &Path) -> PathBuf {
     }
     name.push(SUFFIX);
     cdf.with_file_name(name)
+}
+
+pub(super) fn open(path: &Path) -> Result<SizedFile> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+    let metadata = file.metadata()?;
+    ensure!(metadata.is_file(), Damaged, "it is not a file");
+    Ok(SizedFile { file, size: metadata.len() })
 }
 
 /// What a journal begins with.
@@ -96,7 +105,12 @@ impl Journal {
             patches.push(Patch { at, from: Extent { at: from, size } });
         }
         let magics_known = [old_magic, new_magic].iter().all(|m| envelope::dialect_of(m).is_some());
-        if !magics_known || old_size < 8 || new_size < 8 || new_size > old_size.max(end) {
+        if !magics_known
+            || !mark.starts_with(&envelope::MARK)
+            || old_size < 8
+            || new_size < 8
+            || new_size > old_size.max(end)
+        {
             return Err(nonsense());
         }
         Ok(Self { mark, old_magic, new_magic, old_size, new_size, patches })
@@ -130,7 +144,7 @@ impl Writer {
         let path = path_for(cdf_path);
         let file = match disk::create(&path) {
             Err(error) if error.kind == Kind::Exists => {
-                disk::remove(&path).and_then(|()| disk::create(&path))
+                make_way(&path, cdf_path, cdf).and_then(|()| disk::create(&path))
             }
             other => other,
         }?;
@@ -164,6 +178,17 @@ impl Writer {
         disk::sync_directory_of(name.0.as_ref().expect("it is named until it is dropped"))?;
         let journal = Journal { mark, old_magic, new_magic, old_size, new_size, patches };
         Ok(Sealed { journal, file, name })
+    }
+}
+
+/// Clears a journal's name. One of another inode is renamed: that file may have been moved aside
+/// for a backup, and still need it.
+fn make_way(path: &Path, cdf_path: &Path, cdf: &File) -> Result<()> {
+    match open(path).and_then(|file| Head::read(&file)) {
+        Ok(Head { inode, .. }) if inode != cdf.metadata()?.ino() => {
+            Ok(std::fs::rename(path, path_for(&cdf_path.with_extension(format!("inode-{inode}"))))?)
+        }
+        _ => disk::remove(path),
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -35,6 +36,8 @@ impl Origin {
 pub(super) struct Lineages {
     files: Mutex<HashMap<(u64, u64), Latest>>,
     settled: Condvar,
+    begun: AtomicU64,
+    ended: AtomicU64,
 }
 
 struct Latest {
@@ -69,11 +72,13 @@ impl Lineages {
             fn drop(&mut self) {
                 let latest = Latest { origin: self.1.clone(), overwriting: false };
                 self.0.files.lock().insert(self.1.stamp.file, latest);
+                self.0.ended.fetch_add(1, SeqCst);
                 self.0.settled.notify_all();
             }
         }
 
         self.files.lock().insert(old.stamp.file, Latest { origin: old.clone(), overwriting: true });
+        self.begun.fetch_add(1, SeqCst);
         let mut settle = Settle(self, old.clone());
         let (result, next) = work();
         if let Some((stamp, variable)) = next {
@@ -95,6 +100,18 @@ impl Lineages {
 }
 
 impl Sources {
+    /// Does `work` again while it finds a file changed and one of our saves may be the cause.
+    pub fn across_saves<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        for _ in 0..50 {
+            let ended = self.lineages.ended.load(SeqCst);
+            match work() {
+                Err(error)
+                    if error.kind == Kind::Stale && self.lineages.begun.load(SeqCst) != ended => {}
+                other => return other,
+            }
+        }
+        work()
+    }
     /// The current version of a file, if only our own saves lie between it and `origin`.
     pub fn follow(&self, origin: &Origin) -> Result<Arc<Snapshot>> {
         loop {

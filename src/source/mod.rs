@@ -76,6 +76,13 @@ impl Sources {
         }
     }
 
+    /// Names the state of a CDF as this thread finds it, if possible without reading its header.
+    pub fn version_of(&self, path: &Path) -> Result<(Stamp, Option<Id>)> {
+        let file = Watched::open(path)?;
+        let parts = envelope::is_multi_file(&file.file).then(|| self.open(path)).transpose()?;
+        Ok((file.stamp, parts.map(|snapshot| snapshot.origin.lineage)))
+    }
+
     fn try_open(&self, path: &Path) -> Result<Arc<Snapshot>> {
         let mut file = Watched::open(path)?;
         let key = Id::of(path);

@@ -62,12 +62,8 @@ impl Sources {
         };
         // The CDF's owner must be able to recover it. In a sticky directory, though, whoever
         // saves could not remove a journal that is someone else's.
-        if !origin
-            .path
-            .parent()
-            .and_then(|directory| directory.metadata().ok())
-            .is_none_or(|m| m.mode() & 0o1000 != 0)
-        {
+        let directory = origin.path.parent().and_then(|directory| directory.metadata().ok());
+        if directory.is_some_and(|directory| directory.mode() & 0o1000 == 0) {
             let _ = super::identity::as_daemon(|| {
                 Ok(fchown(prepared.journal_file(), Some(file.metadata.uid()), None)?)
             });

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 
 use super::inside::{Inside, View, source_name};
 use super::node::{Attr, Node};
-use super::writing::variable_of;
+
 use super::{OpenMode, Opened, Tree};
 use crate::base::{Error, Result, ensure, error};
 use crate::edit::{Stage, Target};
@@ -21,13 +21,13 @@ fn forbidden() -> Error {
 impl Tree {
     /// The directory of a CDF that this thread may write.
     fn writable_cdf(&self, directory: &Node) -> Result<View> {
-        match self.inside(directory)? {
+        self.sources.across_saves(|| match self.inside(directory)? {
             Inside::Directory(_) => {
                 Err(error!(Forbidden, "files go inside a CDF; `mkdir NAME.cdf` makes one"))
             }
             Inside::Merged(..) => Err(error!(ReadOnly, "a view is read-only")),
             Inside::Data(view) => self.sources.check_writable(view.snapshot()?).map(|()| view),
-        }
+        })
     }
 
     /// Makes and opens a new variable's `.npy` or a scratch file. It counts as a reference.
@@ -51,7 +51,7 @@ impl Tree {
         }
         let made = maker
             .iter()
-            .try_for_each(|pending| self.stage(pending, false, |_| Ok(())))
+            .try_for_each(|pending| self.stage(pending, 0, false, |_| Ok(())))
             .and_then(|()| {
                 let attr = self.lookup(parent, name)?;
                 let opened = self.open(attr.ino, mode).inspect_err(|_| self.forget(attr.ino, 1))?;
@@ -125,13 +125,12 @@ impl Tree {
                 Busy,
                 "it has writes that are not saved; close it first"
             );
-            let _claim = variable_of(&target)
-                .map(|variable| pending.desk.claim(variable, new_name))
-                .transpose()?;
+            let _claim = if state.claim.is_none() { pending.claim(&target)? } else { None };
             let mut scratch = scratch.state.lock();
-            self.save(origin, &pending.desk, new_name, &mut scratch.stage)?;
-            (scratch.is_saved, state.stage) = (true, None);
-            self.outdate(origin.lineage, |_| true);
+            scratch.stage.emptied = true;
+            self.save(&pending, &mut scratch.stage)?;
+            self.outdate(&pending, None, true);
+            (scratch.is_saved, state.stage, state.claim) = (true, None, None);
             Ok(())
         };
         let saved = save();

@@ -243,7 +243,7 @@ impl Tree {
 
     fn merge(&self, node: &Node, range: Option<TimeRange>) -> Result<View> {
         let (mut attr, mut members) = self.members(node.parent(), &node.name, range)?;
-        let id = members.identify()?;
+        let id = members.identify(&self.sources)?;
         let dataset = self.remembered(id, || Dataset::merged(&self.sources, id, members))?;
         if let Some(newest) = &dataset.newest {
             attr = Attr::of_source(&newest.metadata).read_only();

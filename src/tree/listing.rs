@@ -29,7 +29,7 @@ struct State {
 impl Tree {
     pub fn open_directory(&self, ino: u64) -> Result<u64> {
         let node = self.nodes.get(ino)?;
-        let state = Mutex::new(self.list(&node)?);
+        let state = Mutex::new(self.sources.across_saves(|| self.list(&node))?);
         Ok(self.listings.add(Listing { node, who: Identity::current(), state }))
     }
 

@@ -4,6 +4,7 @@
 //! opener's. Locks are taken in this order: a pending file's state or a scratch file, its CDF's
 //! turn to save, the CDF's own lock. The tables' locks are held only to look something up.
 
+mod closing;
 mod entries;
 mod events;
 mod inside;
@@ -13,8 +14,8 @@ mod node;
 mod open;
 mod pending;
 mod scratch;
+mod staging;
 mod status;
-mod writing;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -25,6 +26,7 @@ pub use events::Events;
 pub use node::{Attr, ROOT};
 pub use open::{Caching, OpenMode, Opened};
 use parking_lot::Mutex;
+pub use staging::Place;
 pub use status::STATUS;
 
 use crate::base::{Id, Result};
@@ -83,11 +85,12 @@ pub struct Tree {
 }
 
 /// An open file that the kernel must forget things about.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Outdated {
     pub ino: u64,
     /// Whether its pages are wrong too, and not only its size.
     pub pages: bool,
+    /// Keep this until the pages have been dropped.
+    _until_dropped: Option<node::Overwritten>,
 }
 
 impl Tree {

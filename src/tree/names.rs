@@ -58,12 +58,13 @@ impl Tree {
     /// Finds a name, and counts a reference to it.
     pub fn lookup(&self, parent: u64, name: &OsStr) -> Result<Attr> {
         let (parent, saves) = (self.nodes.get(parent)?, self.save_count());
-        let (role, attr) = self.find(&parent, name).inspect_err(|error| {
-            let is_view = asks_for_view(name.as_bytes()) || matches!(parent.role, Role::Merged);
-            if error.kind == Kind::NotFound && is_view {
-                self.events.warn_of_error(&parent.path().join(name), error);
-            }
-        })?;
+        let (role, attr) =
+            self.sources.across_saves(|| self.find(&parent, name)).inspect_err(|error| {
+                let is_view = asks_for_view(name.as_bytes()) || matches!(parent.role, Role::Merged);
+                if error.kind == Kind::NotFound && is_view {
+                    self.events.warn_of_error(&parent.path().join(name), error);
+                }
+            })?;
         let name_may_be_cached = attr.is_dir && self.may_cache_names_in(&parent);
         Ok(self.nodes.remember(&parent, name, role, Attr { name_may_be_cached, ..attr }, saves))
     }

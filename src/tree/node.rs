@@ -91,6 +91,24 @@ pub struct Known {
     pub saves: u64,
     /// What the kernel's page cache may hold of the file.
     pub cached: Option<u64>,
+    /// How many [`Overwritten`] there are for it.
+    pub overwritten: u32,
+}
+
+/// Lasts from a save of a variable until the kernel has dropped the old pages of one of its files.
+pub struct Overwritten(Arc<Node>);
+
+impl Overwritten {
+    pub fn new(node: Arc<Node>) -> Self {
+        node.known.lock().overwritten += 1;
+        Self(node)
+    }
+}
+
+impl Drop for Overwritten {
+    fn drop(&mut self) {
+        self.0.known.lock().overwritten -= 1;
+    }
 }
 
 impl Node {
@@ -116,7 +134,12 @@ pub struct Table(Mutex<HashMap<u64, (Arc<Node>, u64)>>);
 
 impl Table {
     pub fn new(attr: Attr) -> Self {
-        let known = Mutex::new(Known { attr: Attr { ino: ROOT, ..attr }, saves: 0, cached: None });
+        let known = Mutex::new(Known {
+            attr: Attr { ino: ROOT, ..attr },
+            saves: 0,
+            cached: None,
+            overwritten: 0,
+        });
         let root = Node {
             ino: ROOT,
             parent: None,
@@ -164,7 +187,7 @@ impl Table {
         }
         let attr = Attr { ino: number(id), ..attr };
         let (node, count) = nodes.entry(attr.ino).or_insert_with(|| {
-            let known = Mutex::new(Known { attr, saves, cached: None });
+            let known = Mutex::new(Known { attr, saves, cached: None, overwritten: 0 });
             (
                 Arc::new(Node {
                     ino: attr.ino,

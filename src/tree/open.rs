@@ -1,7 +1,7 @@
 //! Opening, reading and closing files.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -21,13 +21,13 @@ use crate::source::identity::Identity;
 pub struct OpenMode {
     pub read: bool,
     pub write: bool,
-    pub append: bool,
+
     pub truncate: bool,
 }
 
 impl OpenMode {
-    pub const READ: Self = Self { read: true, write: false, append: false, truncate: false };
-    pub const WRITE: Self = Self { read: false, write: true, append: false, truncate: false };
+    pub const READ: Self = Self { read: true, write: false, truncate: false };
+    pub const WRITE: Self = Self { read: false, write: true, truncate: false };
 }
 
 /// What the kernel's page cache may do with a file that has just been opened.
@@ -56,6 +56,7 @@ pub struct Handle {
     ahead: LookAhead,
     /// For a writable file of a CDF.
     pub pending: Mutex<Option<Arc<Pending>>>,
+    pub has_emptied: AtomicBool,
     /// The first read or write that failed. Every later close fails with it, since `np.fromfile`
     /// and `tofile` notice only that.
     pub failure: OnceLock<Error>,
@@ -71,6 +72,10 @@ pub fn shown_in(dataset: &Dataset, name: &std::ffi::OsStr) -> Result<Shared> {
 
 impl Tree {
     pub fn open(&self, ino: u64, mode: OpenMode) -> Result<Opened> {
+        self.sources.across_saves(|| self.open_once(ino, mode))
+    }
+
+    fn open_once(&self, ino: u64, mode: OpenMode) -> Result<Opened> {
         let (node, saves) = (self.nodes.get(ino)?, self.save_count());
         let (mut origin, mut pending, mut caching) = (None, None, Caching::Drop);
         let shown = match &node.role {
@@ -110,6 +115,7 @@ impl Tree {
             }
             _ => return Err(nix::errno::Errno::EISDIR.into()),
         };
+        let has_emptied = AtomicBool::new(mode.truncate && shown.size() > 0);
         let (who, shown, pending) =
             (Identity::current(), Mutex::new((shown, saves)), Mutex::new(pending));
         let handle = Handle {
@@ -120,6 +126,7 @@ impl Tree {
             shown,
             ahead: LookAhead::default(),
             pending,
+            has_emptied,
             failure: OnceLock::new(),
         };
         Ok(Opened { handle: self.handles.add(handle), caching })

@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::node::Node;
 use crate::base::{Error, Id, Result, error};
-use crate::edit::Stage;
+use crate::edit::{Stage, Target};
 use crate::source::Origin;
 
 /// What the writers of one CDF share.
@@ -24,21 +24,6 @@ pub struct Desk {
 /// The sole right to stage a variable's values.
 pub struct Claim(Arc<Desk>, usize);
 
-impl Desk {
-    pub fn claim(self: &Arc<Self>, variable: usize, name: &OsStr) -> Result<Claim> {
-        let mut claims = self.claims.lock();
-        if let Some(other) = claims.get(&variable) {
-            return Err(error!(
-                Busy,
-                "{} has writes that are not saved; close it first",
-                other.display()
-            ));
-        }
-        claims.insert(variable, name.into());
-        Ok(Claim(self.clone(), variable))
-    }
-}
-
 impl Drop for Claim {
     fn drop(&mut self) {
         self.0.claims.lock().remove(&self.1);
@@ -46,7 +31,9 @@ impl Drop for Claim {
 }
 
 pub struct Pending {
-    pub origin: Arc<Origin>,
+    pub lineage: Id,
+    /// As its latest writer found it, since a directory above may have been renamed.
+    origin: Mutex<Arc<Origin>>,
     pub parent: Arc<Node>,
     pub name: OsString,
     pub desk: Arc<Desk>,
@@ -55,12 +42,32 @@ pub struct Pending {
     pub ended: Condvar,
 }
 
+impl Pending {
+    pub fn origin(&self) -> Arc<Origin> {
+        self.origin.lock().clone()
+    }
+
+    /// Takes the variable whose values this file holds, if it holds any.
+    pub fn claim(&self, target: &Target) -> Result<Option<Claim>> {
+        let Target::Existing(item) = target else { return Ok(None) };
+        let Some(variable) = item.values_of() else { return Ok(None) };
+        let mut claims = self.desk.claims.lock();
+        if let Some(other) = claims.get(&variable) {
+            return Err(error!(Busy, "{} is being written; close it first", other.display()));
+        }
+        claims.insert(variable, self.name.clone());
+        Ok(Some(Claim(self.desk.clone(), variable)))
+    }
+}
+
 #[derive(Default)]
 pub struct State {
     pub writers: usize,
     /// Set when the last writer has gone, and this has left the table.
     pub is_over: bool,
     pub stage: Option<Stage>,
+    /// Held for as long as there is a stage.
+    pub claim: Option<Claim>,
     pub written_at: Option<SystemTime>,
     /// `Some` while the stage has something to save.
     pub unsaved: Option<Unsaved>,
@@ -69,7 +76,8 @@ pub struct State {
 }
 
 pub struct Unsaved {
-    pub _claim: Option<Claim>,
+    /// The inode that all of it was written through, if there was only one.
+    pub only_through: Option<u64>,
     /// Why the stage as it stands was refused.
     pub refusal: Option<Error>,
     /// A failed read or write, after which the stage is not what its writer meant.
@@ -106,9 +114,9 @@ impl Table {
         loop {
             let desk = self.desk(origin.lineage);
             let new = || {
-                let (origin, parent, (state, ended)) =
-                    (origin.clone(), parent.clone(), Default::default());
-                Arc::new(Pending { origin, parent, name: name.into(), desk, state, ended })
+                let (lineage, origin) = (origin.lineage, Mutex::new(origin.clone()));
+                let (parent, (state, ended)) = (parent.clone(), Default::default());
+                Arc::new(Pending { lineage, origin, parent, name: name.into(), desk, state, ended })
             };
             let pending = self
                 .files
@@ -121,6 +129,7 @@ impl Table {
             let mut state = pending.state.lock();
             if !state.is_over {
                 state.writers += 1;
+                *pending.origin.lock() = origin.clone();
                 drop(state);
                 return pending;
             }
@@ -130,10 +139,10 @@ impl Table {
     /// The caller holds the file's state, and has marked it as over.
     pub fn remove(&self, pending: &Pending) {
         let mut files = self.files.lock();
-        if let Some(names) = files.get_mut(&pending.origin.lineage) {
+        if let Some(names) = files.get_mut(&pending.lineage) {
             names.remove(&pending.name);
             if names.is_empty() {
-                files.remove(&pending.origin.lineage);
+                files.remove(&pending.lineage);
             }
         }
     }

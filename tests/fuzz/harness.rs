@@ -11,7 +11,7 @@ use cdffs::base::Result;
 use cdffs::cdf::Compression;
 use cdffs::dataset::{TimeRange, dataset_name, stems};
 use cdffs::save::journal::{Journal, path_for};
-use cdffs::tree::{Attr, OpenMode, Options, ROOT, Tree};
+use cdffs::tree::{Attr, OpenMode, Options, Place, ROOT, Tree};
 
 const PLAIN: &[u8] = include_bytes!("../../fixtures/cdf/plain.cdf");
 const GZIP: &[u8] = include_bytes!("../../fixtures/cdf/gzip-variable.cdf");
@@ -80,7 +80,7 @@ impl Case {
         let saved = opened.and_then(|(attr, opened)| {
             self.inodes.push(attr.ino);
             let saved = TREE
-                .write(opened.handle, at, bytes, false)
+                .write(opened.handle, Place::At(at), bytes)
                 .and_then(|()| TREE.flush(opened.handle, true));
             TREE.release(opened.handle);
             saved

@@ -231,5 +231,26 @@ def test_a_version_1_journal_is_recovered(archive):
     shutil.copytree(FIXTURES.parent / "journal-v1", archive, dirs_exist_ok=True)
     assert "recovered" in mounts.cdffs("check", archive).stdout
     assert [path.name for path in archive.iterdir()] == ["interrupted.cdf"]
-    (only,) = nasa.read(archive / "interrupted.cdf").variables
-    assert_equal(only.values, nasa.read(FIXTURES / "plain.cdf").variables[1].values)
+    (only,) = nasa.read(archive / "interrupted.cdf").variables.values()
+    assert_equal(only.values, nasa.read(FIXTURES / "plain.cdf").variables["B"].values)
+
+
+def test_a_file_that_was_moved_aside_for_a_backup_keeps_its_journal(archive, copy, mount):
+    shutil.copytree(FIXTURES.parent / "journal-v1", archive, dirs_exist_ok=True)
+    (archive / "interrupted.cdf").rename(archive / "aside.cdf")
+    copy("plain.cdf", "interrupted.cdf")
+    np.zeros((100, 3), "f4").tofile(mount() / "interrupted.cdf/B.bin")
+    assert mounts.cdffs("check", archive / "aside.cdf").returncode == 0
+    assert list(nasa.read(archive / "aside.cdf").variables) == ["B"]
+
+
+@pytest.mark.no_fuse
+@pytest.mark.skipif(os.geteuid() != 0, reason="giving a file away needs root")
+def test_a_journal_of_someone_who_may_not_write_the_file_is_not_applied(archive):
+    shutil.copytree(FIXTURES.parent / "journal-v1", archive, dirs_exist_ok=True)
+    source = archive / "interrupted.cdf"
+    source.chmod(0o644)
+    os.chown(journal_of(source), 61003, 61003)
+    before = source.read_bytes()
+    assert "may not write" in mounts.cdffs("check", archive).stdout
+    assert source.read_bytes() == before

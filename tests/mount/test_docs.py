@@ -44,7 +44,7 @@ def run(archive, mount, tmp_path):
 
 
 def values(path, name):
-    return next(variable.values for variable in nasa.read(path).variables if variable.name == name)
+    return nasa.read(path).variables[name].values
 
 
 @pytest.mark.needs("gfortran", "gnuplot", "cc")

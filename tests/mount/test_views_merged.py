@@ -242,3 +242,21 @@ def test_a_range_finds_the_monthly_file_that_began_before_it(archive, mount):
         build.series(archive / f"sat_20190{month}01_v01.cdf", times, B=B[:24])
     write(archive / "sat_20190301_v01.cdf", range(240))
     assert_holds(mount() / "@merged/sat/@2019-03-08..2019-03-09", day(8))
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("f4", np.float64(-1e31)), ("i2", np.int32(-1))])
+def test_a_lacking_variable_is_fillval_even_of_another_type(archive, mount, dtype, fill):
+    build.series(archive / "s_20190301_v1.cdf", build.tt2000("2019-03-01", 2))
+    with build.create(archive / "s_20190302_v1.cdf") as cdf:
+        cdf.add("Epoch", build.tt2000("2019-03-02", 2), "TIME_TT2000")
+        cdf.add("N", np.ones(2, dtype), attributes={"DEPEND_0": "Epoch", "FILLVAL": fill})
+    assert_equal(np.load(mount() / "@merged/s/N.npy"), np.array([fill, fill, 1, 1], dtype))
+
+
+def test_a_merge_notices_a_change_in_a_multi_file_cdf_s_other_files(archive, copy, mount):
+    for suffix in ("cdf", "z0", "z1"):
+        copy(f"multi-file.{suffix}", f"m_20190301_v1.{suffix}")
+    merged = mount() / "@merged/m/B.bin"
+    size = len(merged.read_bytes())
+    (archive / "m_20190301_v1.z1").write_bytes(bytes(size))
+    assert merged.read_bytes() == bytes(size)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::member::Span;
 use crate::base::Id;
 use crate::cache::{Concat, Memo, Pattern, Shared};
-use crate::cdf::Value;
+use crate::cdf::{Number, Value};
 use crate::dataset::Variable;
 use crate::dataset::following::Following;
 use crate::dataset::range::NO_AXIS;
@@ -40,6 +40,24 @@ fn same_fill(a: Option<&Value>, b: Option<&Value>) -> bool {
         (Some(a), Some(b)) => a.ty.is_equivalent(b.ty) && a.bytes == b.bytes,
         _ => a.is_none() && b.is_none(),
     }
+}
+
+/// FILLVAL wherever the variable can hold it, whatever its own type, and else the pad value.
+fn fill_of(variable: &Variable) -> Vec<u8> {
+    let (form, mut fill) = (variable.form(), variable.header().missing_value(variable.form()));
+    let is_number = |value: &&Value| {
+        !value.ty.is_text() && !value.ty.is_equivalent(form.ty) && !value.bytes.is_empty()
+    };
+    let given = variable
+        .attribute("FILLVAL")
+        .filter(is_number)
+        .map(|value| value.ty.scalar().read(&value.bytes));
+    if let Some(given) = given.filter(|_| !form.ty.is_text() && form.ty.time().is_none()) {
+        // A value that does not fit leaves the pad value in place.
+        let _ =
+            form.ty.scalar().write(variable.float_fill().map_or(given, Number::Real), &mut fill);
+    }
+    fill
 }
 
 impl Column {
@@ -122,7 +140,7 @@ impl Column {
         }
         let (kept, parts) = (axis.kept.clone(), self.parts.clone());
         let (origins, sources) = (origins.clone(), sources.clone());
-        let fill = self.newest.header().missing_value(form);
+        let fill = fill_of(&self.newest);
         let open = move || {
             let open_files = Arc::new(Memo::new(2 * sources.cache.threads().min(8) as u64 + 4));
             let fill: Shared = Arc::new(Pattern { value: fill.clone(), size: u64::MAX });

@@ -36,6 +36,11 @@ impl Member {
         if let Some(damage) = snapshot.header.damage.first() {
             return Err(error!(Damaged, "{damage}"));
         }
+        if snapshot.header.multi_file
+            && let Some(problem) = sources.problems(&snapshot)?.first()
+        {
+            return Err(error!(Damaged, "{problem}"));
+        }
         let dataset = Dataset::of(sources, &snapshot).following();
         let (mut constants, mut axes) = (Vec::new(), Vec::new());
         for (place, variable) in dataset.variables.iter().enumerate() {

@@ -15,7 +15,7 @@ use member::{Member, Spans};
 use super::{Dataset, LeftOut, Members};
 use crate::base::threads::Team;
 use crate::base::{Error, Id, Kind, Result};
-use crate::source::{Origin, Snapshot, Sources, Watched};
+use crate::source::{Origin, Snapshot, Sources};
 
 /// How many files are open at a time.
 const BATCH: usize = 48;
@@ -33,12 +33,12 @@ pub struct SourceFacts {
 
 impl Members {
     /// Leaves out the files that this thread may not read, and names the state of the others.
-    pub fn identify(&mut self) -> Result<Id> {
+    pub fn identify(&mut self, sources: &Sources) -> Result<Id> {
         let mut stamps = Vec::new();
         for (name, path) in std::mem::take(&mut self.files) {
-            match Watched::open(&path) {
-                Ok(file) => {
-                    stamps.push(file.stamp);
+            match sources.version_of(&path) {
+                Ok(version) => {
+                    stamps.push(version);
                     self.files.push((name, path));
                 }
                 Err(error) => self.refuse(&name, error)?,

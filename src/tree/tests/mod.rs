@@ -21,7 +21,6 @@ fn tree_of(source: &Path) -> Tree {
     Tree::new(Options { cache_size: 2 << 20, threads: 2, ..Options::new(source) }).unwrap()
 }
 
-const APPEND: OpenMode = OpenMode { append: true, ..OpenMode::WRITE };
 const ANEW: OpenMode = OpenMode { truncate: true, ..OpenMode::WRITE };
 
 impl Tree {
@@ -53,6 +52,10 @@ impl Tree {
     }
 
     fn put(&self, name: &str, mode: OpenMode, at: usize, bytes: &[u8]) -> Result<()> {
-        self.edit(name, mode, |handle| self.write(handle, at as u64, bytes, false))
+        self.edit(name, mode, |handle| self.write(handle, Place::At(at as u64), bytes))
+    }
+
+    fn append(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.edit(name, OpenMode::WRITE, |handle| self.write(handle, Place::End, bytes))
     }
 }

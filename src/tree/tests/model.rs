@@ -33,7 +33,7 @@ impl Model {
                         1..=(size - at).min([9, 200_000][usize::from(at.is_multiple_of(5))]),
                     );
                     let new = Self::noise(rng, length);
-                    tree.write(handle, at as u64, &new, false)?;
+                    tree.write(handle, Place::At(at as u64), &new)?;
                     self.bytes[at..at + length].copy_from_slice(&new);
                     assert!(
                         tree.read_part(handle, 0, size + 1) == self.bytes,
@@ -47,7 +47,7 @@ impl Model {
                 let records = rng.usize(1..most);
                 let new = Self::noise(rng, records * self.record);
                 self.bytes.extend(&new);
-                tree.put(&bin, APPEND, 0, &new)
+                tree.append(&bin, &new)
             }
             4 => {
                 let records = size / self.record;
@@ -56,7 +56,7 @@ impl Model {
                 tree.truncate(tree.ino_of(&bin), None, self.bytes.len() as u64)
             }
             5 => {
-                assert!(tree.put(&bin, APPEND, 0, &[7; 3]).is_err(), "part of a record was taken");
+                assert!(tree.append(&bin, &[7; 3]).is_err(), "part of a record was taken");
                 assert!(
                     tree.put(&bin, ANEW, 0, &vec![7; size + self.record]).is_err(),
                     "a new length was taken"
