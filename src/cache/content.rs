@@ -182,10 +182,6 @@ impl Selection {
         self.count
     }
 
-    pub fn runs(&self) -> &[Range<u64>] {
-        &self.runs
-    }
-
     /// These records of `values`.
     pub fn of(&self, values: &Shared, record_bytes: u64) -> Shared {
         let mut picked = Concat::default();

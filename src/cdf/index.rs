@@ -136,8 +136,9 @@ fn read(
 }
 
 fn check(header: &Header, variable: &Variable, index: &Index) -> Result<()> {
-    // NASA's library pads the gaps of a compressed variable, sparse or not.
-    let may_skip = variable.sparse != Sparse::None || variable.compression != Compression::None;
+    // NASA's library pads gaps in any compressed variable, but writes them only in a sparse one,
+    // so elsewhere they are lost records.
+    let may_skip = variable.sparse != Sparse::None;
     let mut next = 0;
     let ranges = index.blocks.iter().map(|block| block.records.clone());
     for records in ranges.chain(Some(variable.records()..0)) {

@@ -7,7 +7,7 @@ use rangemap::RangeSet;
 use crate::base::text::{decode, trim_end};
 use crate::base::{Error, Kind, Result, ensure, limits};
 use crate::cdf::{
-    Attribute, Compression, DataType, Entry, Header, Owner, Sparse, Value, Variable, Version,
+    Attribute, Compression, DataType, Entry, Header, Owner, Value, Variable, Version,
 };
 
 /// Gives any records of the variable as they are to be: little endian and row major.
@@ -80,7 +80,7 @@ impl<'a> Change<'a> {
         &mut self,
         number: usize,
         compression: Compression,
-        mut values: NewValues<'a>,
+        values: NewValues<'a>,
     ) -> Result<()> {
         let old = self.header.variables[number].clone();
         old.check_size(values.records).map_err(as_invalid)?;
@@ -90,10 +90,6 @@ impl<'a> Change<'a> {
             self.needs(Version(2, 6, 0), "compression")?;
             let variable = &mut self.header.variables[number];
             (variable.compression, variable.cpr, variable.blocking_factor) = (compression, None, 0);
-            // Only a sparse or a compressed variable may have gaps.
-            values.changed.extend(
-                (old.sparse == Sparse::None && values.records > 0).then_some(0..values.records),
-            );
         }
         self.header.variables[number].stored_records = values.records;
         if !old.owner.is_z && values.records != old.stored_records {

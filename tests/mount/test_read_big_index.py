@@ -5,8 +5,8 @@ import errno
 import numpy as np
 import pytest
 
-from support import build, nasa
-from support.checks import Subject, assert_equal, fails_with
+from support import build
+from support.checks import assert_equal, fails_with
 from support.records import Image
 
 # A record takes 64 KiB, so NASA's library gives each a block. Noise stays a plain block.
@@ -43,12 +43,11 @@ def test_a_wrong_link_late_in_the_index_is_an_error_and_never_a_value(source, mo
         np.fromfile(mount() / "a.cdf/B.bin", "i4")
 
 
-def test_a_gap_that_only_compression_allows_is_filled_when_it_is_turned_off(source, mount):
+def test_a_record_that_is_lost_from_the_index_is_an_error_and_not_a_pad_value(source, mount):
     with Image(source) as image:
         vxr, _ = vxr_holding(image, 1)
         vxr["used"] -= 1
-    wanted = nasa.read(source, validate=False).variables["B"].values
-    assert (wanted != VALUES).any()
-    cdf = Subject(source, mount())
-    (cdf / "B.json").write_text('{"compression": "none"}')
-    assert_equal(cdf.saved().variables["B"].values, wanted)
+    cdf = mount() / "a.cdf"
+    with fails_with(errno.EIO):
+        open(cdf / "B.bin", "rb").close()
+    assert "missing from its index" in (cdf / "@error.txt").read_text()
