@@ -53,7 +53,11 @@ impl LookAhead {
         let end = if end == content.size() || window == 0 { end } else { end / TASK * TASK };
         state.queued = start..end.max(state.queued.end);
         let tasks = state.queued.end.saturating_sub(start).div_ceil(TASK) as usize;
-        let wanted = tasks.min(cache.threads()).saturating_sub(state.workers);
+        // Waking workers costs more than a warm read does, so idle ones wait for half a window.
+        let is_worth_it =
+            state.workers > 0 || end == content.size() || end.saturating_sub(start) >= window / 2;
+        let wanted =
+            if is_worth_it { tasks.min(cache.threads()).saturating_sub(state.workers) } else { 0 };
         state.workers += wanted;
         drop(state);
         for _ in 0..wanted {

@@ -15,7 +15,7 @@ use crate::cdf::{Block, Compression, Form, Header, Index, Sparse};
 const BLOCK_BYTES: u64 = 256 << 10;
 /// An append joins the last block while that is smaller than this. It bounds both the cost of an
 /// append and the number of blocks that many appends leave.
-const SMALL_BLOCK_BYTES: u64 = 64 << 10;
+const SMALL_BLOCK_BYTES: u64 = 32 << 10;
 
 /// A block of the new file.
 #[derive(Clone)]
