@@ -29,7 +29,7 @@ struct Parser<'a> {
 impl Header {
     /// Reads a CDF that is not compressed as a whole.
     pub fn read(bytes: &dyn ReadAt, dialect: Dialect) -> Result<Self> {
-        let header = read(Reader::new(bytes, dialect));
+        let header = read(Reader::remembering(bytes, dialect));
         bytes.confirm().and(header)
     }
 }

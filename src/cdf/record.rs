@@ -85,6 +85,8 @@ pub struct Reader<'a> {
     /// Where each page that has been read lies in `held`.
     pages: HashMap<u64, usize>,
     held: Vec<u8>,
+    /// When more than this is held, it is all dropped.
+    most_held: usize,
     record: Vec<u8>,
     /// What has been read so far. Records that overlap can add up to more than the file.
     pub total: u64,
@@ -93,9 +95,20 @@ pub struct Reader<'a> {
 const PAGE: u64 = 1024;
 
 impl<'a> Reader<'a> {
+    /// For records that are read in about the order of the file.
     pub fn new(bytes: &'a dyn ReadAt, dialect: Dialect) -> Self {
         let (pages, held, record) = Default::default();
-        Self { bytes, dialect, pages, held, record, total: 0 }
+        Self { bytes, dialect, pages, held, most_held: 4 << 10, record, total: 0 }
+    }
+
+    /// For a header, whose lists each run through the same pages.
+    pub fn remembering(bytes: &'a dyn ReadAt, dialect: Dialect) -> Self {
+        // Growing in steps would copy what is held, again and again.
+        Self {
+            held: Vec::with_capacity(512 << 10),
+            most_held: 8 << 20,
+            ..Self::new(bytes, dialect)
+        }
     }
 
     pub fn file_size(&self) -> u64 {
@@ -108,7 +121,7 @@ impl<'a> Reader<'a> {
             return Err(cut_short(size));
         }
         self.record.clear();
-        if self.held.len() > 8 << 20 {
+        if self.held.len() > self.most_held {
             self.pages.clear();
             self.held.clear();
         }
@@ -117,8 +130,6 @@ impl<'a> Reader<'a> {
             let place = match self.pages.get(&page) {
                 Some(&place) => place,
                 None => {
-                    // Growing in steps would copy what is held, again and again.
-                    self.held.reserve(if self.held.is_empty() { 512 << 10 } else { 0 });
                     let place = self.held.len();
                     self.held.resize(place + (end - start) as usize, 0);
                     self.bytes.peek_at(start, &mut self.held[place..])?;

@@ -78,11 +78,17 @@ pub fn check(paths: &[PathBuf], as_json: bool) -> Result<ExitCode> {
     }
     let (sources, bar) =
         (plain_sources()?, progress_bar(files.len() as u64, "{pos} of {len} files"));
-    let verdicts = Team::new(sources.cache.threads(), files.len()).map(&files, |(_, real)| {
+    // Far ahead, so that one big file leaves no thread idle.
+    let (team, mut verdicts) = (Team { threads: sources.cache.threads(), ahead: 4096 }, Vec::new());
+    let check = |(_, real): &(PathBuf, Result<PathBuf>)| {
         let verdict = examine(&sources, real);
         bar.inc(1);
         verdict
-    });
+    };
+    team.each(&files, check, |_, verdict| {
+        verdicts.push(verdict);
+        Ok(())
+    })?;
     bar.finish_and_clear();
 
     let damaged = verdicts.iter().filter(|verdict| !verdict.problems.is_empty()).count();

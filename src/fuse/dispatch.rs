@@ -159,7 +159,7 @@ impl Server {
             Some(turn) => {
                 job(self);
                 drop(turn);
-                self.linger.for_next_request();
+                self.linger.after_reply();
             }
             None => {
                 let server = self.clone();

@@ -258,7 +258,7 @@ impl Filesystem for Handlers {
         if let Some(turn) = self.0.turn() {
             write(&self.0, bytes);
             drop(turn);
-            return self.0.linger.for_next_request();
+            return self.0.linger.after_reply();
         }
         let bytes = bytes.to_vec();
         self.0.run(move |server| write(server, &bytes));
@@ -297,6 +297,21 @@ impl Filesystem for Handlers {
             tree.release(handle.0);
             Ok(())
         });
+    }
+
+    /// Python asks of every file that it opens whether it is a terminal.
+    fn ioctl(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: FileHandle,
+        _: IoctlFlags,
+        _: u32,
+        _: &[u8],
+        _: u32,
+        reply: ReplyIoctl,
+    ) {
+        self.0.run(|_| reply.error(Errno::ENOTTY));
     }
 
     fn opendir(&self, req: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {

@@ -6,7 +6,6 @@ mod linger;
 mod notify;
 mod translate;
 
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -53,8 +52,7 @@ impl Session {
         let server = Arc::new(dispatch::Server::new(tree, options, threads));
         let session = fuser::Session::new(handlers::Handlers(server.clone()), mountpoint, &config)?;
         server.notifier.start(session.notifier())?;
-        let device = session.as_fd().try_clone_to_owned()?;
-        server.linger.device.get_or_init(|| device);
+        server.linger.start(&session)?;
         Ok(Self(session))
     }
 

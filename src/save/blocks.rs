@@ -152,25 +152,21 @@ impl Planner<'_> {
     ) -> Result<()> {
         let old = &self.rewrite.old;
         let form = self.header.form(old);
-        let team = Team::new(self.threads, runs.len());
-        let batch = (self.threads as u64 * (4 << 20) / old.record_bytes().max(BLOCK_BYTES)).max(1);
-        for runs in runs.chunks(batch as usize) {
-            let made = team.map(runs, |records| -> Result<_> {
-                let plain = self.encode(&form, records.clone()).about(old.label())?;
-                let packed =
-                    (compression != Compression::None).then(|| compression.deflate(&plain));
-                // As in NASA's library, what does not shrink is stored as it is.
-                Ok(match packed.transpose()? {
-                    Some(packed) if packed.len() + 12 < plain.len() => (packed, true),
-                    _ => (plain, false),
-                })
-            });
-            for (records, made) in runs.iter().zip(made) {
-                let (bytes, is_packed) = made?;
-                stored(records.clone(), draft.store(&bytes)?, is_packed);
-            }
-        }
-        Ok(())
+        let ahead = (self.threads as u64 * (4 << 20) / old.record_bytes().max(BLOCK_BYTES)).max(1);
+        let make = |records: &Range<u64>| -> Result<_> {
+            let plain = self.encode(&form, records.clone()).about(old.label())?;
+            let packed = (compression != Compression::None).then(|| compression.deflate(&plain));
+            // As in NASA's library, what does not shrink is stored as it is.
+            Ok(match packed.transpose()? {
+                Some(packed) if packed.len() + 12 < plain.len() => (packed, true),
+                _ => (plain, false),
+            })
+        };
+        Team { threads: self.threads, ahead: ahead as usize }.each(runs, make, |records, made| {
+            let (bytes, is_packed) = made?;
+            stored(records.clone(), draft.store(&bytes)?, is_packed);
+            Ok(())
+        })
     }
 
     fn encode(&self, form: &Form, records: Range<u64>) -> Result<Vec<u8>> {

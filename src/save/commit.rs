@@ -110,10 +110,12 @@ impl Journal {
 }
 
 fn write_held(to: &File, buffer: &[u8], held: &std::ops::Range<u64>) -> Result<()> {
-    match held.is_empty() {
-        true => Ok(()),
-        false => disk::write(to, held.start, &buffer[..(held.end - held.start) as usize]),
+    let bytes = &buffer[..(held.end - held.start) as usize];
+    if !bytes.is_empty() {
+        disk::write(to, held.start, bytes)?;
+        disk::start_writing_out(to, held.start, bytes.len());
     }
+    Ok(())
 }
 
 fn unmark(file: &File, size: u64, magic: &Magic) -> Result<()> {

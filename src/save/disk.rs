@@ -1,8 +1,11 @@
 //! Every call by which a save changes the disk, so that tests can record them and make them fail.
 
 use std::fs::{self, File, OpenOptions};
+use std::num::NonZero;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+
+use rustix::fs::{Advice, fadvise};
 
 use crate::base::Result;
 
@@ -21,6 +24,14 @@ pub fn write(file: &File, at: u64, bytes: &[u8]) -> Result<()> {
     #[cfg(test)]
     watch::note(Some(file), Step::Write(at, bytes.to_vec()))?;
     Ok(file.write_all_at(bytes, at)?)
+}
+
+/// Has the disk start on bytes that were just written, so that the sync finds little left to do.
+pub fn start_writing_out(file: &File, at: u64, len: usize) {
+    if len >= 256 << 10 {
+        // For dirty pages this only starts their write-back. A failure shows at the sync.
+        let _ = fadvise(file, at, NonZero::new(len as u64), Advice::DontNeed);
+    }
 }
 
 pub fn cut(file: &File, size: u64) -> Result<()> {

@@ -9,7 +9,7 @@ use rangemap::RangeMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::disk;
-use crate::base::bytes::{overlap, steps};
+use crate::base::bytes::{overlap, steps, temporary_file};
 use crate::base::{Extent, ReadAt, Result};
 use crate::cdf::envelope::Magic;
 
@@ -18,6 +18,8 @@ pub const WRITE_BYTES: u64 = 2 << 20;
 
 pub struct Draft {
     file: File,
+    /// Whether the file is going to be synced.
+    is_durable: bool,
     /// What has been stored, counting `pending`.
     size: u64,
     pending: Vec<u8>,
@@ -34,14 +36,13 @@ pub struct Patch {
 }
 
 impl Draft {
-    pub fn new(file: File) -> Self {
-        Self {
-            file,
-            size: 0,
-            pending: Vec::new(),
-            hash: Xxh3Default::new(),
-            shifts: RangeMap::new(),
-        }
+    pub fn durable(file: File) -> Self {
+        let (size, pending, hash, shifts) = Default::default();
+        Self { file, is_durable: true, size, pending, hash, shifts }
+    }
+
+    pub fn temporary() -> Result<Self> {
+        Ok(Self { is_durable: false, ..Self::durable(temporary_file()?) })
     }
 
     /// Keeps bytes for a later [`Self::patch`]. What is stored in turn lies end to end.
@@ -50,7 +51,7 @@ impl Draft {
         self.hash.update(bytes);
         if stored.size >= WRITE_BYTES / 8 {
             self.write_pending()?;
-            disk::write(&self.file, self.size, bytes)?;
+            self.write_at(self.size, bytes)?;
         } else {
             self.pending.extend_from_slice(bytes);
         }
@@ -102,9 +103,17 @@ impl Draft {
         self.hash.digest()
     }
 
+    fn write_at(&self, at: u64, bytes: &[u8]) -> Result<()> {
+        disk::write(&self.file, at, bytes)?;
+        if self.is_durable {
+            disk::start_writing_out(&self.file, at, bytes.len());
+        }
+        Ok(())
+    }
+
     fn write_pending(&mut self) -> Result<()> {
         if !self.pending.is_empty() {
-            disk::write(&self.file, self.size - self.pending.len() as u64, &self.pending)?;
+            self.write_at(self.size - self.pending.len() as u64, &self.pending)?;
             self.pending.clear();
         }
         Ok(())

@@ -154,7 +154,7 @@ impl Writer {
         getrandom::fill(&mut mark).map_err(|cause| error!(Busy, "no random bytes: {cause}"))?;
         mark[..3].copy_from_slice(&envelope::MARK);
         let inode = cdf.metadata()?.ino();
-        let mut draft = Draft::new(file);
+        let mut draft = Draft::durable(file);
         draft
             .store([*SIGNATURE, VERSION.to_le_bytes(), mark, inode.to_le_bytes()].as_flattened())?;
         Ok(Self { draft, name, mark })

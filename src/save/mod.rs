@@ -23,7 +23,7 @@ pub use change::{Change, NewValues, RecordSource};
 pub use commit::{Prepared, discard_leftover, recover};
 use draft::Draft;
 
-use crate::base::bytes::{stream, temporary_file};
+use crate::base::bytes::stream;
 use crate::base::{Context, ReadAt, Result};
 use crate::cdf::envelope::{self, Envelope};
 use crate::cdf::record::Dialect;
@@ -72,7 +72,7 @@ fn journal_changes<'a>(
             return Ok(None);
         }
     } else {
-        let mut inner = Draft::new(temporary_file()?);
+        let mut inner = Draft::temporary()?;
         let inner_size = layout::draft(old.image, change, threads, &mut inner)?;
         if inner.patches().next().is_none() && change.compression == old.envelope.compression() {
             return Ok(None);
@@ -134,7 +134,7 @@ fn wrap(
 pub fn create(path: &Path, mode: u32) -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
 
-    let mut draft = Draft::new(temporary_file()?);
+    let mut draft = Draft::temporary()?;
     let nothing: &[u8] = &[];
     let size =
         layout::draft(&nothing, &Change::of(&Header::blank(), Compression::None), 1, &mut draft)?;

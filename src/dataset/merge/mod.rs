@@ -7,6 +7,7 @@ mod column;
 mod member;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use column::Column;
@@ -18,7 +19,7 @@ use crate::base::{Error, Id, Kind, Result};
 use crate::source::{Origin, Snapshot, Sources};
 
 /// How many files are open at a time.
-const BATCH: usize = 48;
+const OPEN_FILES: usize = 48;
 
 /// What one file gives to a merge, along its longest time axis.
 #[derive(Clone)]
@@ -76,33 +77,31 @@ impl Dataset {
     pub fn merged(sources: &Arc<Sources>, id: Id, mut members: Members) -> Result<Self> {
         let files = std::mem::take(&mut members.files);
         let (mut dataset, mut merger) = (Self::empty(id, sources), Merger::default());
-        let team = Team::new(sources.cache.threads(), files.len() / 8);
+        let team =
+            Team { threads: sources.cache.threads().min(files.len() / 8), ahead: OPEN_FILES };
         let mut outside = None;
-        for batch in files.chunks(BATCH) {
-            let opened = team.map(batch, |(_, path)| Member::open(sources, path));
-            for ((name, _), member) in batch.iter().zip(opened) {
-                let measured = member.and_then(|member| {
-                    let spans = member.spans(&merger.last_times)?;
-                    Ok((member.reaches(&spans, members.range)?, member, spans))
-                });
-                match measured {
-                    Ok((reaches, member, spans)) => {
-                        let last_times = spans
-                            .iter()
-                            .filter_map(|(axis, span)| Some((axis.clone(), span.times?.1)));
-                        merger.last_times.extend(last_times);
-                        match reaches {
-                            true => merger.add(name, &member, &spans),
-                            false => outside = Some((name, member, spans)),
-                        }
-                    }
-                    Err(error) => members.refuse(name, error)?,
-                }
+        let open = |(_, path): &(String, PathBuf)| Member::open(sources, path);
+        team.each(&files, open, |(name, _), member| {
+            let measured = member.and_then(|member| {
+                let spans = member.spans(&merger.last_times)?;
+                Ok((member.reaches(&spans, members.range)?, member, spans))
+            });
+            let (reaches, member, spans) = match measured {
+                Ok(measured) => measured,
+                Err(error) => return members.refuse(name, error),
+            };
+            let last_times =
+                spans.iter().filter_map(|(axis, span)| Some((axis.clone(), span.times?.1)));
+            merger.last_times.extend(last_times);
+            match reaches {
+                true => merger.add(name, &member, &spans),
+                false => outside = Some((name.clone(), member, spans)),
             }
-        }
+            Ok(())
+        })?;
         // A file outside the range only trims its successor, unless none is left to describe it.
         if let Some((name, member, spans)) = outside.filter(|_| merger.files.is_empty()) {
-            merger.add(name, &member, &spans);
+            merger.add(&name, &member, &spans);
         }
         // A file may have been replaced since it was identified.
         let versions: Vec<_> = merger.files.iter().map(|(_, origin)| origin.stamp).collect();
