@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::content::copy_chunks;
 use super::{Buffer, Cache, Chunk, Content, Key, Shared};
 use crate::base::bytes::overlap;
-
 use crate::base::{Id, Result};
 
 /// How to compute any part of some content.

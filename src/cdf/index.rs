@@ -207,6 +207,7 @@ impl<'a> Walk<'a> {
             && self.index.blocks.len() >= 32
             && self.index.blocks.last().is_some_and(is_twin)
     }
+
     fn chain(&mut self, mut at: u64, depth: usize) -> Result<()> {
         let most = limits::INDEX_DEPTH;
         ensure!(depth <= most, Damaged, "its index is deeper than the limit of {most}");

@@ -95,10 +95,11 @@ pub fn check(paths: &[PathBuf], as_json: bool) -> Result<ExitCode> {
     let results = files.iter().map(|(name, _)| name.to_string_lossy()).zip(&verdicts);
     let mut text = String::new();
     if as_json {
-        let files = results.map(|(path, verdict)| json!({"path": path, "status": verdict.word(), "problems": verdict.problems}));
-        text = pretty(
-            &json!({"checked": verdicts.len(), "damaged": damaged, "files": files.collect::<Vec<_>>()}),
-        );
+        let files = results.map(|(path, verdict)| {
+            json!({"path": path, "status": verdict.word(), "problems": verdict.problems})
+        });
+        let files: Vec<_> = files.collect();
+        text = pretty(&json!({"checked": verdicts.len(), "damaged": damaged, "files": files}));
     } else {
         for (path, verdict) in results {
             let recovered = verdict.recovered.then_some("recovered from an interrupted save");

@@ -106,10 +106,12 @@ pub fn explain(cause: std::io::Error, mountpoint: &Path) -> Error {
     let device = std::fs::OpenOptions::new().read(true).write(true).open("/dev/fuse");
     let fix = match device.map_err(|error| error.kind()) {
         Err(std::io::ErrorKind::PermissionDenied) => {
-            "/dev/fuse is not open to this user; as root, run `chmod 666 /dev/fuse`, or use `cdffs export`"
+            "/dev/fuse is not open to this user; as root, run `chmod 666 /dev/fuse`, \
+             or use `cdffs export`"
         }
         Err(_) => {
-            "/dev/fuse is missing; run `modprobe fuse`, or give a container `--device /dev/fuse --cap-add SYS_ADMIN`, or use `cdffs export`, which needs no FUSE"
+            "/dev/fuse is missing; run `modprobe fuse`, or give a container \
+             `--device /dev/fuse --cap-add SYS_ADMIN`, or use `cdffs export`, which needs no FUSE"
         }
         Ok(_) if words.contains("mount helper") => {
             "fusermount3 is missing; install the package fuse3"

@@ -117,7 +117,6 @@ impl Stage {
         self.written.remove(size..u64::MAX);
         self.emptied |= size == 0 && self.size > 0;
         (self.size, self.base_size) = (size, self.base_size.min(size));
-
         Ok(())
     }
 

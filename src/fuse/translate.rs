@@ -61,7 +61,6 @@ pub fn open_mode(flags: i32) -> OpenMode {
     OpenMode {
         read: access != libc::O_WRONLY,
         write: access != libc::O_RDONLY,
-
         truncate: flags & libc::O_TRUNC != 0,
     }
 }

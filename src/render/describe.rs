@@ -129,7 +129,13 @@ pub fn file(dataset: &Dataset) -> Json {
     if let Some(members) = &dataset.members {
         let sources = members.iter().map(|member| {
             let (first, last) = member.times.map(|(a, b)| (iso::format(a), iso::format(b))).unzip();
-            json!({"file": member.file, "records": member.records, "dropped": member.dropped, "first": first, "last": last})
+            json!({
+                "file": member.file,
+                "records": member.records,
+                "dropped": member.dropped,
+                "first": first,
+                "last": last,
+            })
         });
         facts["sources"] = sources.collect();
     }

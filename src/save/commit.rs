@@ -27,6 +27,7 @@ impl Prepared<'_> {
     pub fn journal_file(&self) -> &File {
         &self.journal.file
     }
+
     /// Overwrites the CDF. On failure, also says whether the old file is known to be whole.
     pub fn commit(self) -> Result<(), (crate::base::Error, bool)> {
         let Self { file, raw, journal: Sealed { journal, file: from, mut name } } = self;

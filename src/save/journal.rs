@@ -215,6 +215,5 @@ fn share_like(cdf: &File, journal: &File) -> Result<()> {
     if same {
         let _ = journal.set_permissions(Permissions::from_mode(metadata.mode() & 0o666));
     }
-
     Ok(())
 }

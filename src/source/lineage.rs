@@ -112,6 +112,7 @@ impl Sources {
         }
         work()
     }
+
     /// The current version of a file, if only our own saves lie between it and `origin`.
     pub fn follow(&self, origin: &Origin) -> Result<Arc<Snapshot>> {
         loop {

@@ -6,7 +6,6 @@ use std::os::unix::fs::DirBuilderExt;
 
 use super::inside::{Inside, View, source_name};
 use super::node::{Attr, Node};
-
 use super::{OpenMode, Opened, Tree};
 use crate::base::{Error, Result, ensure, error};
 use crate::edit::{Stage, Target};

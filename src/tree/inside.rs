@@ -151,11 +151,13 @@ impl Tree {
         })
     }
 
-    /// The view that a file was found in, for its `open`. The kernel caches no file's name, so
-    /// that was a moment ago, and a merge need not look at all its files again.
-    pub(super) fn view_as_found(&self, directory: &Node, version: Id) -> Result<View> {
-        let is_checked =
-            Identity::current().uid().is_none() && !matches!(directory.role, Role::Source);
+    /// The view that a file was found in, for its `open`. Unless the kernel has its name from a
+    /// listing, that was a moment ago, and a merge need not look at all its files again.
+    pub(super) fn view_as_found(&self, file: &Node, version: Id) -> Result<View> {
+        let (directory, was_listed) = (file.parent(), file.known.lock().attr.name_may_be_cached);
+        let is_checked = !was_listed
+            && Identity::current().uid().is_none()
+            && !matches!(directory.role, Role::Source);
         match self.datasets.get(&version).filter(|_| is_checked) {
             Some(dataset) => {
                 let (folder, attr) = (folder_of(directory, &dataset)?, directory.known.lock().attr);

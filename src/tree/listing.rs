@@ -87,6 +87,10 @@ impl Tree {
                 }
             }
             let may_cache = self.may_cache_names_in(node);
+            // A lookup in a merge looks at all its sources, which is too much for each of the
+            // `stat` calls that follow a listing.
+            let is_merge =
+                matches!(&state.inside, Inside::Data(view) if view.dataset.members.is_some());
             for (next, name) in (3..).zip(&state.names).skip(offset.saturating_sub(2) as usize) {
                 let (role, attr) = match self.child(node, &state.inside, name) {
                     // It is gone, or a link that is not shown.
@@ -100,7 +104,8 @@ impl Tree {
                     }
                     other => other?,
                 };
-                let attr = Attr { name_may_be_cached: attr.is_dir && may_cache, ..attr };
+                let attr =
+                    Attr { name_may_be_cached: may_cache && (attr.is_dir || is_merge), ..attr };
                 let attr = self.nodes.remember(node, name, role, attr, state.seen.1);
                 if !take(name, &attr, next) {
                     self.forget(attr.ino, 1);

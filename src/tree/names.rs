@@ -162,23 +162,23 @@ impl Tree {
         let attr = match (&node.role, node.lineage()) {
             (Role::Source, _) => Attr::of_source(&self.found(&node)?.metadata),
             (Role::Scratch(scratch), _) => scratch.attr(),
-            (_, Some(lineage)) => {
-                match self.pending.staged_size(lineage, &node.name) {
-                    Some((size, mtime)) => return Ok(Attr { size, mtime, ..known }),
-                    None if known_saves == saves => known,
-                    None => {
-                        let now = self
-                            .inside(node.parent())
-                            .and_then(|inside| self.child(node.parent(), &inside, &node.name));
-                        now.ok().filter(|(role, _)| matches!(role, Role::File(version) if *version == lineage)).map_or(known, |(_, attr)| attr)
-                    }
-                }
-            }
+            (_, Some(lineage)) => match self.pending.staged_size(lineage, &node.name) {
+                Some((size, mtime)) => return Ok(Attr { size, mtime, ..known }),
+                None if known_saves == saves => known,
+                None => match self.find_again(&node) {
+                    Ok((Role::File(version), attr)) if version == lineage => attr,
+                    _ => known,
+                },
+            },
             _ => known,
         };
         let mut known = node.known.lock();
         (known.attr, known.saves) = (Attr { ino, ..attr }, saves);
         Ok(known.attr)
+    }
+
+    fn find_again(&self, node: &Node) -> Result<Child> {
+        self.child(node.parent(), &self.inside(node.parent())?, &node.name)
     }
 
     /// Answers `access(2)` from the source's own rights.

@@ -21,7 +21,6 @@ use crate::source::identity::Identity;
 pub struct OpenMode {
     pub read: bool,
     pub write: bool,
-
     pub truncate: bool,
 }
 
@@ -88,7 +87,7 @@ impl Tree {
                 self.open_scratch(scratch, mode).map(|()| Memory::shared([]))?
             }
             Role::File(version) => {
-                let view = self.view_as_found(node.parent(), *version)?;
+                let view = self.view_as_found(&node, *version)?;
                 // The kernel answers this by looking the path up again.
                 ensure!(view.version() == *version, Stale, "the file has a new version");
                 let has_writers = self.pending.get(*version, &node.name).is_some();

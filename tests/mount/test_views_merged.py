@@ -192,6 +192,15 @@ def test_a_descriptor_keeps_its_merge_and_the_next_open_shows_a_new_file(archive
     assert_holds(view, range(30), day(3))
 
 
+@pytest.mark.parametrize("layer", ["", "@nan", "@2019-03.."])
+def test_a_file_that_arrives_just_after_a_listing_shows_at_the_next_open(archive, mount, layer):
+    write_days(archive, 1)
+    view = mount() / "@merged/sat_mag" / layer
+    assert {entry.name: entry.stat().st_size for entry in os.scandir(view)}["B.bin"] == 24 * 12
+    write_days(archive, 2)
+    assert (view / "B.bin").read_bytes() == B[:48].tobytes()
+
+
 def test_one_day_out_of_ten_years_opens_at_most_three_cdfs(archive, tmp_path, mount):
     with build.create(tmp_path / "template.cdf") as cdf:
         cdf.add("Epoch", HOURS[:1], "TIME_TT2000", blocking=1)

@@ -142,7 +142,7 @@ impl Compression {
     }
 
     pub fn deflate(self, bytes: &[u8]) -> Result<Vec<u8>> {
-        thread_local!(static GZIP: RefCell<Option<(u8, Compressor)>> = const { RefCell::new(None) });
+        thread_local!(static GZIP: RefCell<Option<(u8, Compressor)>> = RefCell::default());
         let mut packed = Vec::new();
         let Self::Gzip(level) = self else {
             return self.deflate_stream(&bytes, &mut packed).map(|()| packed);
