@@ -1,7 +1,8 @@
 //! Acting on the source with the rights of the user who asked.
 //!
 //! A root daemon gives the serving thread the caller's file system identity, so the source's own
-//! kernel decides, ACLs and all. Threads that it starts meanwhile inherit that identity.
+//! kernel decides, ACLs and all. Threads that it starts meanwhile inherit that identity from the
+//! kernel, but must [`Identity::act`] themselves before they open a source by its path.
 
 use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;

@@ -10,6 +10,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import ROOT, build
@@ -235,6 +236,25 @@ def test_a_user_other_than_root_mounts_reads_writes_and_unmounts(machine, archiv
     assert json.loads(host.ok("cdffs", "status", point, "--json", user=USER))["counters"]["saves"]
     host.ok("cdffs", "unmount", point, user=USER)
     assert host.run("findmnt", point).returncode == 1
+
+
+def test_a_daemon_that_is_not_root_shows_other_users_only_what_is_public(machine, archive, point):
+    # Enough files for a merge to look at them on several threads.
+    for day in range(80):
+        date = np.datetime64("2019-01-01") + day
+        path = archive / f"sc_{date.item():%Y%m%d}.cdf"
+        build.series(path, build.tt2000(str(date), 1), B=VALUES[day : day + 1])
+        os.chown(path, USER, USER)
+        path.chmod(0o666 if day < 10 else 0o600)
+    host = machine("echo user_allow_other >/run/conf; mount --bind /run/conf /etc/fuse.conf")
+    host.ok("cdffs", "mount", archive, point, "-o", "allow_other,threads=2", user=USER)
+    guest = USER - 1
+    for user, days in ((USER, 80), (guest, 10)):
+        merged = host.ok("od", "-An", "-v", "-tf4", point / "@merged/sc/B.bin", user=user)
+        assert list(map(float, merged.split())) == VALUES[:days].ravel().tolist()
+    assert host.serves(point, user=guest)
+    assert "denied" in host.run("cat", point / "sc_20190111.cdf/B.bin", user=guest).stderr
+    assert "denied" in host.run("tee", "-a", point / "sc_20190101.cdf/B.bin", user=guest).stderr
 
 
 @pytest.mark.parametrize(("signal", "left"), [("-TERM", False), ("-KILL", True)])

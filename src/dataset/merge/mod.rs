@@ -16,6 +16,7 @@ use member::{Member, Spans};
 use super::{Dataset, LeftOut, Members};
 use crate::base::threads::Team;
 use crate::base::{Error, Id, Kind, Result};
+use crate::source::identity::Identity;
 use crate::source::{Origin, Snapshot, Sources};
 
 /// How many files are open at a time.
@@ -35,16 +36,25 @@ pub struct SourceFacts {
 impl Members {
     /// Leaves out the files that this thread may not read, and names the state of the others.
     pub fn identify(&mut self, sources: &Sources) -> Result<Id> {
-        let mut stamps = Vec::new();
-        for (name, path) in std::mem::take(&mut self.files) {
-            match sources.version_of(&path) {
-                Ok(version) => {
-                    stamps.push(version);
-                    self.files.push((name, path));
+        let (files, mut stamps) = (std::mem::take(&mut self.files), Vec::new());
+        let batches: Vec<_> = files.chunks(64).collect();
+        let team = Team { threads: sources.cache.threads(), ahead: batches.len() };
+        let who = Identity::current();
+        let look = |batch: &&[(String, PathBuf)]| -> Vec<_> {
+            batch.iter().map(|(_, path)| who.act(|| sources.version_of(path))).collect()
+        };
+        team.each(&batches, look, |batch, versions| {
+            for (file, version) in batch.iter().zip(versions) {
+                match version {
+                    Ok(version) => {
+                        stamps.push(version);
+                        self.files.push(file.clone());
+                    }
+                    Err(error) => self.refuse(&file.0, error)?,
                 }
-                Err(error) => self.refuse(&name, error)?,
             }
-        }
+            Ok(())
+        })?;
         Ok(Id::of((stamps, self.range, &self.files, &self.errors, self.left_out.len())))
     }
 
@@ -80,7 +90,8 @@ impl Dataset {
         let team =
             Team { threads: sources.cache.threads().min(files.len() / 8), ahead: OPEN_FILES };
         let mut outside = None;
-        let open = |(_, path): &(String, PathBuf)| Member::open(sources, path);
+        let who = Identity::current();
+        let open = |(_, path): &(String, PathBuf)| who.act(|| Member::open(sources, path));
         team.each(&files, open, |(name, _), member| {
             let measured = member.and_then(|member| {
                 let spans = member.spans(&merger.last_times)?;
