@@ -26,6 +26,9 @@ pub struct Header {
     pub column_major: bool,
     pub multi_file: bool,
     pub md5: bool,
+    /// Whether this is a file from before 2.5 that a recent NASA library has edited. That gives its
+    /// VDRs the later layout, and goes on reading them by the bytes that it has freed.
+    pub is_shortened: bool,
     /// The CDR's flags as found.
     pub flags: i32,
     /// The last leap second that the writer knew, as YYYYMMDD; 0 or -1 if it does not say.
@@ -212,6 +215,7 @@ impl Header {
             column_major: false,
             multi_file: false,
             md5: false,
+            is_shortened: false,
             flags: 0b11,
             leap_date: crate::time::leap::table().last_date,
             eof: 0,

@@ -93,7 +93,8 @@ fn read_cdr(place: Extent, f: &mut Fields, dialect: Dialect) -> Result<(u64, Hea
         encoding: encoding.ok_or_else(|| error!(Damaged, "unknown encoding {code}"))?,
         column_major: flags & 1 == 0,
         multi_file: flags & 2 == 0,
-        md5: flags & 0b1110 == 0b1110 && version >= Version(2, 6, 0),
+        // In version 2, NASA's library neither checks a sum nor keeps it up to date.
+        md5: flags & 0b1110 == 0b1110 && dialect == Dialect::V3,
         flags,
         cdr: Some(place),
         ..Header::blank()
@@ -224,13 +225,18 @@ impl Parser<'_> {
 fn read_vdr(
     place: Extent,
     f: &mut Fields,
-    header: &Header,
+    header: &mut Header,
     r_dims: Option<&Vec<i32>>,
 ) -> Result<(Variable, u64)> {
     let (code, max_rec, vxr_head, vxr_tail) = (f.int(), f.int(), f.word(), f.word());
     let [flags, sparse, ..] = [(); 5].map(|()| f.int());
     if header.version < Version(2, 5, 0) {
-        f.bytes(128);
+        // 128 reserved zeros follow, unless NASA's library has cut them out, as it has the CDR's.
+        let has_short_cdr = header.cdr.is_some_and(|cdr| cdr.size <= 304);
+        match has_short_cdr && f.clone().int() != 0 {
+            true => header.is_shortened = true,
+            false => _ = f.bytes(128),
+        }
     }
     let (elements, number, cpr_at, blocking_factor) = (f.int(), f.int(), f.word(), f.int());
     let name = f.name();

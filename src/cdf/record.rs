@@ -198,6 +198,7 @@ impl<'a> Reader<'a> {
 }
 
 /// A record's fields in order. Past the end they read as zero, and the record is then refused.
+#[derive(Clone)]
 pub struct Fields<'a> {
     rest: &'a [u8],
     dialect: Dialect,

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::{complain, plain_sources, print};
+use super::{complain, mount_point, plain_sources, print};
 use crate::base::text::one_line;
 use crate::base::threads::Team;
-use crate::base::{Error, Result};
+use crate::base::{Context, Error, Result};
 use crate::render::json::pretty;
 use crate::source::Sources;
 use crate::source::archive::Archive;
@@ -53,6 +53,7 @@ fn examine(sources: &Arc<Sources>, path: &Result<PathBuf>) -> Verdict {
 
 /// Each CDF at or below a path: its name for the user, and its real path.
 fn files_of(given: &Path) -> Result<Vec<(PathBuf, Result<PathBuf>)>> {
+    mount_point::refuse_mounted(given).about(given.display())?;
     let archive = Archive::new(given, None, false)?;
     let top = archive.top()?;
     if !top.metadata.is_dir() {

@@ -11,9 +11,9 @@ use indicatif::ProgressBar;
 
 use super::check::progress_bar;
 use super::{complain, mount_point};
-use crate::base::{Context, Result, error};
+use crate::base::{Context, Result, ensure, error};
 use crate::render::ERROR_TXT;
-use crate::source::archive::is_cdf_name;
+use crate::source::archive::{Archive, is_cdf_name};
 use crate::tree::{Attr, OpenMode, Options, ROOT, Tree};
 
 /// The longest start of a path that is a directory or a CDF, and the names after it.
@@ -29,9 +29,9 @@ fn split(path: &Path) -> (&Path, Vec<&OsStr>) {
 
 pub fn export(path: &Path, directory: &Path, verify: bool) -> Result<ExitCode> {
     let (source, names) = split(path);
+    mount_point::refuse_mounted(source).about(path.display())?;
     let mut options = Options::new(source);
     (options.cache_size, options.policy.verify) = (256 << 20, verify);
-    options.own_place = Some(mount_point::resolve(directory)?);
     let tree = Tree::new(options)?;
     let top = names.iter().try_fold(tree.attr(ROOT)?, |parent, name| match parent.is_dir {
         true => tree.lookup(parent.ino, name),
@@ -40,8 +40,9 @@ pub fn export(path: &Path, directory: &Path, verify: bool) -> Result<ExitCode> {
     let top = top.about(path.display())?;
     fs::create_dir_all(directory).about(directory.display())?;
 
-    let mut exporter =
-        Exporter { tree, bar: progress_bar(0, "{bytes} of {total_bytes} so far"), failed: false };
+    let (bar, target) =
+        (progress_bar(0, "{bytes} of {total_bytes} so far"), directory.canonicalize()?);
+    let mut exporter = Exporter { tree, target, bar, failed: false };
     match names.last().filter(|_| !top.is_dir) {
         Some(name) => {
             exporter.bar.inc_length(top.size);
@@ -55,6 +56,8 @@ pub fn export(path: &Path, directory: &Path, verify: bool) -> Result<ExitCode> {
 
 struct Exporter {
     tree: Tree,
+    /// The real path of the directory that the export goes to.
+    target: PathBuf,
     bar: ProgressBar,
     failed: bool,
 }
@@ -62,8 +65,13 @@ struct Exporter {
 impl Exporter {
     /// A failure is reported, and the export goes on with the next entry.
     fn entry(&mut self, attr: &Attr, from: &Path, to: &Path) {
-        let exported =
-            if attr.is_dir { self.directory(attr, from, to) } else { self.file(attr, to) };
+        let exported = match attr.is_dir {
+            true if self.tree.source_of(attr.ino).as_ref() == Some(&self.target) => {
+                self.skip_target()
+            }
+            true => self.directory(attr, from, to),
+            false => self.file(attr, to),
+        };
         let problem = match exported {
             Ok(()) if from.ends_with(ERROR_TXT) => {
                 fs::read_to_string(to).unwrap_or_default().trim_end().replace('\n', "; ")
@@ -73,6 +81,14 @@ impl Exporter {
         };
         self.bar.suspend(|| complain(&format!("{}: {problem}", from.display())));
         self.failed = true;
+    }
+
+    /// An export into its own source does not export itself.
+    fn skip_target(&self) -> Result<()> {
+        let archive = Archive::new(&self.target, None, false)?;
+        let has_none = archive.scan(&archive.top()?, |_| true).files.is_empty();
+        ensure!(has_none, Invalid, "its CDFs are left out, since the export goes there");
+        Ok(())
     }
 
     fn directory(&mut self, attr: &Attr, from: &Path, to: &Path) -> Result<()> {
@@ -90,6 +106,8 @@ impl Exporter {
             .mode(u32::from(attr.mode) & 0o777 | 0o700)
             .create(to)
             .about(to.display())?;
+        // An earlier export's may no longer be true.
+        let _ = fs::remove_file(to.join(ERROR_TXT));
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         self.bar.inc_length(
             entries.iter().filter(|(_, attr)| !attr.is_dir).map(|(_, attr)| attr.size).sum(),

@@ -12,9 +12,10 @@ static TO_SYSLOG: AtomicBool = AtomicBool::new(false);
 
 struct Logger;
 
-pub fn start() {
+/// Only a daemon logs what is merely of interest.
+pub fn start(is_daemon: bool) {
     if log::set_logger(&Logger).is_ok() {
-        log::set_max_level(LevelFilter::Info);
+        log::set_max_level(if is_daemon { LevelFilter::Info } else { LevelFilter::Warn });
     }
     std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
 }

@@ -26,7 +26,7 @@ use crate::time::leap;
 
 pub fn main() -> ExitCode {
     let command = args::parse();
-    logging::start();
+    logging::start(matches!(command, Command::Mount(_)));
     match leap::load_from_environment().and_then(|()| run(command)) {
         Ok(code) => code,
         Err(error) => {
@@ -72,6 +72,7 @@ fn plain_sources() -> Result<std::sync::Arc<Sources>> {
 
 /// Deletes variables in one save: all of them, or none.
 fn remove(file: &Path, names: &[std::ffi::OsString]) -> Result<ExitCode> {
+    mount_point::refuse_mounted(file)?;
     let sources = plain_sources()?;
     let snapshot = sources.open(&file.canonicalize()?)?;
     let dataset = crate::dataset::Dataset::of(&sources, &snapshot);

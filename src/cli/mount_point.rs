@@ -34,6 +34,14 @@ pub fn mounted_type(path: &Path) -> Option<String> {
     })
 }
 
+/// In a mount, a CDF is a directory that holds none, so a command would quietly do nothing.
+pub fn refuse_mounted(path: &Path) -> Result<()> {
+    let top = resolve(path)?.ancestors().find_map(mounted_type);
+    let is_ours = top.as_deref() == Some(OUR_TYPE);
+    ensure!(!is_ours, Invalid, "it is in a cdffs mount; name the CDF in the source instead");
+    Ok(())
+}
+
 /// The mount table writes blanks and the like as `\040`.
 fn unescape(mut field: &[u8]) -> PathBuf {
     let mut bytes = Vec::new();

@@ -16,6 +16,8 @@ struct Name {
     start: Option<i128>,
     end: Option<i128>,
     version: Vec<u64>,
+    /// The numbers between the date and the version, such as an orbit's.
+    part: Vec<u64>,
 }
 
 fn digits_at(text: &str) -> usize {
@@ -40,20 +42,36 @@ fn date_at(text: &str, may_be_short: bool) -> Option<(Option<i128>, &str)> {
         let days = |day: i128| Some(time(&date[..4])? + (day - 1) * 86_400 * i128::from(SECOND));
         return Some((Some(day_of_year.map_or_else(|| time(date), days)?), rest));
     }
-    let clock = match rest.as_bytes() {
-        [b'0'..=b'9', ..] => Some(rest),
-        [b't', b'0'..=b'9', ..] => Some(&rest[1..]),
-        [b'_' | b'-', ..] if digits_at(&rest[1..]) == 6 => Some(&rest[1..]),
-        _ => None,
-    };
-    let with_clock = clock.and_then(|clock| {
-        let (clock, after) = clock.split_at(digits_at(clock));
+    let with_clock = clock_at(rest).and_then(|(clock, after)| {
         let (seconds, fraction) = clock.split_at(clock.len().min(6));
         let point = if fraction.is_empty() { "" } else { "." };
         time(&format!("{date}T{seconds}{point}{fraction}")).inspect(|_| rest = after)
     });
     (with_clock.is_some() || digits_at(rest) == 0).then_some(())?;
     Some((Some(with_clock.or_else(|| time(date))?), rest))
+}
+
+/// The digits of what may be a time of day after a date, and what follows them.
+fn clock_at(text: &str) -> Option<(String, &str)> {
+    let is_marked = !text.starts_with(['_', '-']);
+    let text = text.strip_prefix(['t', '_', '-']).unwrap_or(text);
+    let (digits, mut rest) = text.split_at(digits_at(text));
+    let mut clock = digits.to_string();
+    while digits.len() == 2
+        && clock.len() < 6
+        && let Some(next) = rest.strip_prefix(['-', ':']).filter(|next| digits_at(next) == 2)
+    {
+        clock += &next[..2];
+        rest = &next[2..];
+    }
+    // Fewer digits after a mere separator could be a version, unless one follows.
+    let is_sure = is_marked || clock.len() == 6 || clock.len() < 6 && rest.starts_with("_v");
+    (is_sure && !clock.is_empty()).then_some((clock, rest))
+}
+
+fn numbers_in(text: &str) -> Vec<u64> {
+    let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    numbers.map(|digits| digits.parse().unwrap_or(u64::MAX)).collect()
 }
 
 fn parse(file_name: &OsStr) -> Option<Name> {
@@ -69,15 +87,14 @@ fn parse(file_name: &OsStr) -> Option<Name> {
     let second = rest.strip_prefix(['_', '-']).and_then(|rest| date_at(rest, false));
     let (end, rest) = second.unwrap_or((None, rest));
     let marked = rest.rmatch_indices('v').find(|(at, _)| digits_at(&rest[at + 1..]) > 0);
-    let numbers = rest[marked.map_or(0, |(at, _)| at)..].split(|c: char| !c.is_ascii_digit());
-    let version =
-        numbers.filter(|n| !n.is_empty()).map(|n| n.parse().unwrap_or(u64::MAX)).collect();
+    let (part, version) = rest.split_at(marked.map_or(0, |(at, _)| at));
     let dataset = text[..at].trim_end_matches(['_', '-', '.', ' ']);
     Some(Name {
         dataset: if dataset.is_empty() { "_" } else { dataset }.into(),
         start,
         end,
-        version,
+        version: numbers_in(version),
+        part: numbers_in(part),
     })
 }
 
@@ -121,20 +138,25 @@ impl Members {
                 None => leave_out(label, "a master file, which has no data".into()),
             }
         }
-        dated.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| b.1.version.cmp(&a.1.version)));
+        dated.sort_by(|a, b| (a.0, &b.1.version, &a.1.part).cmp(&(b.0, &a.1.version, &b.1.part)));
         let dates: Vec<_> = dated.chunk_by(|a, b| a.0 == b.0).collect();
         let spans: Vec<_> = dates.iter().map(|same| (same[0].0, same[0].1.end)).collect();
         for same in &dates[wanted(&spans, range)?] {
-            let (_, best, label, real) = &same[0];
-            for (_, other, name, _) in &same[1..] {
-                let how = if other.version == best.version {
-                    "the same date and version"
-                } else {
-                    "a higher version"
-                };
-                leave_out(name.clone(), format!("{label} has {how}"));
+            let mut taken: Option<(&Name, &String)> = None;
+            for (_, name, label, real) in *same {
+                match taken {
+                    Some((best, better)) if best.version != name.version => {
+                        leave_out(label.clone(), format!("{better} has a higher version"));
+                    }
+                    Some((twin, first)) if twin.part == name.part => {
+                        leave_out(label.clone(), format!("{first} has the same date and version"));
+                    }
+                    _ => {
+                        members.files.push((label.clone(), real.clone()));
+                        taken = Some((name, label));
+                    }
+                }
             }
-            members.files.push((label.clone(), real.clone()));
         }
         for (below, error) in scan.failures {
             members.leave_out_unreadable(&below.display().to_string(), &error.message);

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-const LONGEST: usize = 240;
+pub const LONGEST: usize = 240;
 const SHORTENED: usize = 200;
 
 /// Escapes a name, stopping before the stem would pass `most` bytes. Says whether all of it fit.

@@ -41,10 +41,13 @@ impl Target {
             Invalid,
             "a raw file has no type; add a variable with np.save(\"NAME.npy\", ...)"
         );
-        let new = name.strip_suffix(b".npy").map(stems::name_of).transpose();
-        Ok(new
-            .map_err(|stem| error!(Invalid, "no variable has this stem; write {stem}.npy"))?
-            .map(Self::New))
+        let Some(stem) = name.strip_suffix(b".npy") else { return Ok(None) };
+        let most = stems::LONGEST;
+        ensure!(stem.len() <= most, Invalid, "a new variable's stem takes at most {most} bytes");
+        match stems::name_of(stem) {
+            Ok(name) => Ok(Some(Self::New(name))),
+            Err(stem) => Err(error!(Invalid, "no variable has this stem; write {stem}.npy")),
+        }
     }
 
     /// Whether, once saved, the file will have the layout that was written. If not, a stage

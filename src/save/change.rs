@@ -32,6 +32,8 @@ pub struct Change<'a> {
     pub(super) header: Header,
     pub(super) compression: Compression,
     pub(super) rewrite: Option<Rewrite<'a>>,
+    /// Without an edit there is no save, which could tidy the file and so change its bytes.
+    pub(super) is_edited: bool,
     /// The variable whose values may read differently afterwards.
     pub touched: Option<usize>,
 }
@@ -43,7 +45,7 @@ fn as_invalid(error: Error) -> Error {
 impl<'a> Change<'a> {
     /// No change yet, to a file with this header and whole-file compression.
     pub fn of(header: &Header, compression: Compression) -> Self {
-        Self { header: header.clone(), compression, rewrite: None, touched: None }
+        Self { header: header.clone(), compression, rewrite: None, is_edited: false, touched: None }
     }
 
     fn needs(&self, version: Version, what: impl std::fmt::Display) -> Result<()> {
@@ -67,12 +69,11 @@ impl<'a> Change<'a> {
     fn check_name(&self, name: &[u8]) -> Result<()> {
         let (text, most) = (decode(name), self.header.dialect.name_bytes());
         ensure!((1..=most).contains(&name.len()), Invalid, "a name takes 1 to {most} bytes here");
-        let clean = !name.iter().any(u8::is_ascii_control) && trim_end(name, b' ') == name;
-        ensure!(clean, Invalid, "the name {text:?} has a control character or a trailing blank");
-        match name.is_ascii() {
-            true => Ok(()),
-            false => self.needs(Version(3, 8, 0), format_args!("the non-ASCII name {text:?}")),
-        }
+        // NASA's library refuses the whole file for one such name.
+        let printable = name.iter().all(|byte| (b' '..=b'~').contains(byte));
+        ensure!(printable, Invalid, "a new name must be printable ASCII, which {text:?} is not");
+        ensure!(trim_end(name, b' ') == name, Invalid, "the name {text:?} has a trailing blank");
+        Ok(())
     }
 
     /// Gives a variable new values, or only new compression. One variable a save.
@@ -95,7 +96,7 @@ impl<'a> Change<'a> {
         if !old.owner.is_z && values.records != old.stored_records {
             self.count_r_records();
         }
-        self.touched = Some(number);
+        (self.is_edited, self.touched) = (true, Some(number));
         self.rewrite = Some(Rewrite { number, old, values });
         Ok(())
     }
@@ -123,11 +124,13 @@ impl<'a> Change<'a> {
             attribute.entries.retain(|entry| entry.owner != variable.owner);
         }
         self.header.variables.push(variable);
+        self.is_edited = true;
         Ok(self.header.variables.len() - 1)
     }
 
     /// Removes a variable and its entries. Those after it move up.
     pub fn remove_variable(&mut self, number: usize) {
+        self.is_edited = true;
         let gone = self.header.variables.remove(number).owner;
         let renumber = |owner: &mut Owner| {
             owner.number -= u32::from(owner.is_z == gone.is_z && owner.number > gone.number);
@@ -145,24 +148,32 @@ impl<'a> Change<'a> {
     /// The place of the attribute with this name, which is added if there is none.
     pub fn attribute(&mut self, name: &str, is_global: bool) -> Result<usize> {
         let attributes = &self.header.attributes;
-        if let Some(number) = attributes.iter().position(|known| decode(known.bare_name()) == name)
-        {
+        let known = attributes.iter().position(|known| decode(known.bare_name()) == name);
+        if let Some(number) = known {
+            if attributes[number].is_global == is_global {
+                return Ok(number);
+            }
+            // One that no variable uses shows in no JSON file, so nobody could delete it.
+            let is_unused = is_global && attributes[number].entries.is_empty();
             let other = if is_global { "variables" } else { "the whole file" };
-            let same_scope = attributes[number].is_global == is_global;
-            ensure!(same_scope, Invalid, "{name} is already an attribute of {other}");
-            return Ok(number);
+            ensure!(is_unused, Invalid, "{name} is already an attribute of {other}");
         }
         self.check_name(name.as_bytes())?;
-        let most = limits::ATTRIBUTES;
-        ensure!(attributes.len() < most, Invalid, "a file holds at most {most} attributes");
+        let (number, most) = (known.unwrap_or(attributes.len()), limits::ATTRIBUTES);
+        ensure!(number < most, Invalid, "a file holds at most {most} attributes");
         let new = Attribute { place: None, name: name.into(), is_global, entries: Vec::new() };
-        self.header.attributes.push(new);
-        Ok(self.header.attributes.len() - 1)
+        match self.header.attributes.get_mut(number) {
+            Some(unused) => *unused = new,
+            None => self.header.attributes.push(new),
+        }
+        self.is_edited = true;
+        Ok(number)
     }
 
     /// Attributes after this one move up.
     pub fn remove_attribute(&mut self, attribute: usize) {
         self.header.attributes.remove(attribute);
+        self.is_edited = true;
     }
 
     /// Sets or removes an entry.
@@ -179,6 +190,7 @@ impl<'a> Change<'a> {
             }
             self.header.encoding.form(value.ty).encode(value.bytes.clone())?;
         }
+        self.is_edited = true;
         let entries = &mut self.header.attributes[attribute].entries;
         let later = entries.iter().position(|entry| entry.owner == owner);
         let at = later.unwrap_or_else(|| entries.partition_point(|entry| entry.owner < owner));
@@ -192,17 +204,17 @@ impl<'a> Change<'a> {
     pub fn set_file_compression(&mut self, compression: Compression) -> Result<()> {
         if compression != self.compression {
             self.needs(Version(2, 6, 0), "compression")?;
+            (self.compression, self.is_edited) = (compression, true);
         }
-        self.compression = compression;
         Ok(())
     }
 
     pub fn set_checksum(&mut self, md5: bool) -> Result<()> {
         if md5 != self.header.md5 {
-            self.needs(Version(2, 6, 0), "a checksum")?;
+            self.needs(Version(3, 0, 0), "a checksum")?;
             self.header.flags = self.header.flags & !0b1_1100 | if md5 { 0b1100 } else { 0 };
+            (self.header.md5, self.is_edited) = (md5, true);
         }
-        self.header.md5 = md5;
         Ok(())
     }
 }

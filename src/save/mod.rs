@@ -44,6 +44,9 @@ pub struct Old<'a> {
 
 /// Lays the new file out and journals it. `None` if no byte would change.
 pub fn prepare<'a>(old: &Old<'a>, change: &Change, threads: usize) -> Result<Option<Prepared<'a>>> {
+    if !change.is_edited {
+        return Ok(None);
+    }
     let end = old.envelope.packed.as_ref().map_or(old.header.eof, |packed| packed.end);
     thread::scope(|scope| {
         // A new checksum must not bless bytes that the old one would have shown to be wrong.

@@ -19,7 +19,7 @@ pub fn is_cdf_name(name: &OsStr) -> bool {
 
 pub struct Archive {
     pub root: PathBuf,
-    /// Where the tree is mounted or exported to. Looking there would be looking at ourselves.
+    /// Where the tree is mounted. Looking there would be looking at ourselves.
     own_place: Option<PathBuf>,
     confined: bool,
 }

@@ -78,6 +78,10 @@ impl Snapshot {
         match () {
             () if self.is_gz || named_gz => Some("a .cdf.gz is read-only; gunzip it to edit it"),
             () if self.header.multi_file => Some("a multi-file CDF is read-only"),
+            () if self.header.is_shortened => Some(
+                "NASA's library has left this old CDF half converted, so it is read-only; \
+                 make a sound copy with cdfconvert",
+            ),
             () => None,
         }
     }

@@ -46,6 +46,17 @@ impl TimeType {
         }
     }
 
+    /// Orders stored values that convert to the same time: those in a leap second, and those
+    /// that differ by picoseconds.
+    pub fn excess(self, stored: &[u8]) -> i64 {
+        let (words, _) = stored.as_chunks();
+        match self {
+            Self::Tt2000 => tt2000::split(leap::table(), i64::from_le_bytes(words[0])).1,
+            Self::Epoch => 0,
+            Self::Epoch16 => (f64::from_le_bytes(words[1]) as i64).rem_euclid(1000),
+        }
+    }
+
     /// Converts `<M8[ns]` values into `out`. NaT becomes the fill value.
     ///
     /// # Errors

@@ -44,7 +44,7 @@ const DATASET_BUDGET: u64 = 8 << 20;
 #[derive(Clone)]
 pub struct Options {
     pub source: PathBuf,
-    /// The mount point, or where an export goes. It is never looked into.
+    /// The mount point, which is never looked into.
     pub own_place: Option<PathBuf>,
     pub cache_size: u64,
     pub threads: usize,
@@ -127,6 +127,13 @@ impl Tree {
     /// For messages.
     pub fn path_of(&self, ino: u64) -> PathBuf {
         self.nodes.get(ino).map(|node| node.path()).unwrap_or_default()
+    }
+
+    /// The real path of a directory or CDF of the source. `None` for a view or a file.
+    pub fn source_of(&self, ino: u64) -> Option<PathBuf> {
+        let node =
+            self.nodes.get(ino).ok().filter(|node| matches!(node.role, node::Role::Source))?;
+        self.found(&node).ok().map(|found| found.path)
     }
 
     /// What saves and discarded writes have outdated since the last call.

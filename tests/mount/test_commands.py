@@ -110,9 +110,9 @@ def test_check_exits_2_for_a_missing_path_or_none(archive):
 @no_fuse
 @pytest.mark.needs("strace")
 def test_check_recovers_an_interrupted_save(archive):
+    path = make(archive / "a.cdf", md5=True)
+    magic = path.read_bytes()[:8]
     for sync in range(1, 10):
-        path = make(archive / "a.cdf", md5=True)
-        magic = path.read_bytes()[:8]
         kill = f"inject=fsync,fdatasync:signal=KILL:when={sync}"
         subprocess.run(["strace", "-fo", "/dev/null", "-e", kill, CDFFS, "rm", path, "B"])
         if path.read_bytes()[:8] != magic:
@@ -181,6 +181,44 @@ def test_export_exits_1_for_a_file_that_is_no_cdf(archive, tmp_path):
 
 
 @no_fuse
+def test_an_export_of_a_repaired_file_removes_the_old_error(archive, tmp_path):
+    (archive / "a.cdf").touch()
+    cdffs("export", archive / "a.cdf", tmp_path / "out")
+    assert list(contents(tmp_path / "out")) == ["@error.txt"]
+    (archive / "a.cdf").unlink()
+    output(CDFFS, "export", make(archive / "a.cdf"), tmp_path / "out")
+    assert "@error.txt" not in contents(tmp_path / "out")
+
+
+@no_fuse
+def test_export_never_skips_a_source_in_its_own_directory_in_silence(archive):
+    for day, place in enumerate(("early", "late"), 1):
+        times = build.tt2000(f"2019-03-0{day}", 2)
+        build.series(archive / place / f"sat_2019030{day}.cdf", times, B=VALUES[2 * day - 2 :][:2])
+    output(CDFFS, "export", archive / "@merged/sat", archive / "late")
+    assert (archive / "late/B.bin").read_bytes() == VALUES[:4].tobytes()
+    result = cdffs("export", archive, archive / "late")
+    assert result.returncode == 1
+    assert "late: its CDFs are left out" in result.stderr
+
+
+@no_fuse
+def test_an_export_into_the_source_does_not_export_itself(archive):
+    make(archive / "a.cdf")
+    for _ in range(2):
+        output(CDFFS, "export", archive, archive / "out")
+    assert os.listdir(archive / "out") == ["a.cdf"]
+
+
+@pytest.mark.parametrize("command", [["check"], ["export", "out"], ["rm", "B"]], ids=lambda c: c[0])
+def test_a_path_inside_a_mount_is_refused_with_the_fix(plain, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    result = cdffs(command[0], plain.directory, *command[1:])
+    assert result.returncode != 0
+    assert "name the CDF in the source" in result.stderr
+
+
+@no_fuse
 def test_an_export_that_is_cut_off_leaves_no_half_written_file(archive, tmp_path):
     make(archive / "a.cdf")
     out = tmp_path / "out"
@@ -204,6 +242,7 @@ def test_export_names_a_path_that_is_not_in_the_tree(tmp_path):
     result = cdffs("export", DEMO / DAY / "nothing.bin", tmp_path)
     assert result.returncode != 0
     assert "nothing.bin" in result.stderr
+    assert cdffs("export", DEMO / DAY / "@nonsense", tmp_path).stderr.count("@nonsense") == 1
 
 
 @no_fuse

@@ -158,6 +158,34 @@ def test_a_checksum_is_added_and_removed(subject, name):
         assert peers_that_read(cdf.source) >= peers
 
 
+def test_version_2_takes_no_checksum_since_nasa_s_library_would_not_keep_it(subject):
+    cdf = subject("version-2.7.cdf")
+    with cdf.refuses(errno.EINVAL):
+        (cdf / "@file.json").write_text('{"checksum": "md5"}')
+    assert "checksum needs CDF 3" in cdf.causes()
+
+
+def test_a_name_that_no_variable_uses_any_more_can_become_a_global_attribute(plain):
+    wanted = plain.saved()
+    with editing(plain / "B.json") as document:
+        document["attributes"]["Mission"] = "misplaced"
+    with editing(plain / "B.json") as document:
+        del document["attributes"]["Mission"]
+    with editing(plain / "@file.json") as document:
+        document["attributes"]["Mission"] = ["demo"]
+    wanted.attributes["Mission"] = {0: entry("CHAR", "demo")}
+    assert_same(plain.saved(), wanted)
+
+
+@pytest.mark.parametrize("name", ["stale-eof.cdf", "entry-with-wrong-attribute-number.cdf"])
+def test_saving_json_that_says_the_same_leaves_the_file_alone(subject, name):
+    cdf = subject(name)
+    with cdf.untouched():
+        for path in cdf.directory.glob("*.json"):
+            with editing(path):
+                pass
+
+
 @pytest.mark.parametrize(
     ("file", "change", "culprit"),
     [
@@ -178,6 +206,8 @@ def test_a_checksum_is_added_and_removed(subject, name):
         ("B.json", {"attributes": {"NEW": 1}, "attribute_types": {"NEW": "CDF_INT3"}}, "CDF_INT3"),
         ("B.json", {"attributes": {"Project": "a global attribute's name"}}, "Project"),
         ("B.json", {"attributes": {"N" * 257: 1}}, "256 bytes"),
+        ("B.json", {"attributes": {"Auflösung": 1}}, "ASCII"),
+        ("@file.json", {"attributes": {"Δt": ["1 s"]}}, "ASCII"),
         ("@file.json", {"attributes": {"UNITS": ["a variable attribute's name"]}}, "UNITS"),
         ("@file.json", {"encoding": "network"}, "encoding"),
         ("@file.json", {"variables": {}}, "variables"),

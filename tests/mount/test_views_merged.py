@@ -81,10 +81,42 @@ def test_each_missions_way_to_write_a_date_is_understood(archive, mount, pattern
     assert_holds(mount() / "@merged/sat", day(1), day(2))
 
 
-def test_files_of_one_day_follow_each_other_by_their_time_of_day(archive, mount):
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "sat_20190301_{:02}0000_v01",
+        "sat_20190301_{:02}00_v01",
+        "sat_20190301_{:02}_v01",
+        "sat_2019-03-01T12-{:02}-00_v01",
+        "sat_2019-03-01T12:{:02}_v01",
+        "sat_2019-03-01_12-00-{:02}",
+        "sat_20190301_orbit{}_v01",
+    ],
+)
+def test_files_of_one_day_follow_each_other_by_their_time_of_day(archive, mount, pattern):
     for hour in (0, 9, 18):
-        write(archive / f"sat_20190301_{hour:02}0000_v01.cdf", np.arange(hour, hour + 6))
-    assert_holds(mount() / "@merged/sat", range(6), range(9, 15), range(18, 24))
+        write(archive / f"{pattern.format(hour)}.cdf", np.arange(hour, hour + 6))
+    write(archive / f"copy/{pattern.format(9)}.cdf", np.arange(9, 15))
+    view = mount() / "@merged/sat"
+    assert_holds(view, range(6), range(9, 15), range(18, 24))
+    assert len(left_out(view, "file")) == 1
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 3])
+def test_files_that_meet_inside_a_leap_second_lose_no_record(archive, mount, overlap):
+    times = nasa.tt2000("2016-12-31T23:59:59") + np.arange(12) * 250_000_000
+    build.series(archive / "sat_20161231_v01.cdf", times[:6], B=B[:6])
+    build.series(archive / "sat_20170101_v01.cdf", times[6 - overlap :], B=B[6 - overlap : 12])
+    assert_equal(load(mount() / "@merged/sat", "B"), B[:12])
+
+
+def test_files_that_meet_inside_a_nanosecond_lose_no_record(archive, mount):
+    times = 63_718_617_600 + 100j * np.arange(6)
+    for name, part in (("sat_20190301.cdf", slice(3)), ("sat_20190302.cdf", slice(2, 6))):
+        with build.create(archive / name) as cdf:
+            cdf.add("Epoch", times[part], "EPOCH16")
+            cdf.add("B", B[part], attributes=DEPENDS)
+    assert_equal(load(mount() / "@merged/sat", "B"), B[:6])
 
 
 @pytest.mark.parametrize(("old", "new"), [("9", "10"), ("4.9.9", "4.18.1"), ("01-02", "01-10")])

@@ -248,3 +248,23 @@ def test_a_rename_saves_a_scratch_file_whole_or_keeps_it(plain, target, data):
     assert_equal(load(plain.directory, stem), OTHER)
     assert_equal(np.load(plain / f"{stem}.npy"), OTHER)
     assert "scratch" not in os.listdir(plain.directory)
+
+
+@pytest.mark.parametrize(
+    ("stem", "cause"),
+    [("B_µT", "ASCII"), ("a%FF", "ASCII"), ("a%09", "ASCII"), ("N" * 241, "240 bytes")],
+)
+def test_a_name_that_nasa_s_library_or_a_listing_cannot_take_is_refused(plain, stem, cause):
+    with plain.refuses(errno.EINVAL):
+        np.save(plain / f"{stem}.npy", np.arange(3.0))
+    assert cause in plain.causes()
+
+
+def test_an_old_file_whose_descriptors_nasa_s_library_has_shortened_is_read_only(copy, mount):
+    source = copy("version-2.4.cdf")
+    nasa.append(source, "B", [1, 2, 3])
+    cdf = Subject(source, mount())
+    assert cdf.saved()["B"].values[-1].tolist() == [1, 2, 3]
+    assert (cdf / "B.bin").read_bytes() == cdf.saved()["B"].values.tobytes()
+    with cdf.refuses(errno.EROFS):
+        (cdf / "B.json").write_text("{}")

@@ -10,7 +10,7 @@ use crate::base::{Id, Result, error};
 use crate::dataset::axis::read_times;
 use crate::dataset::{Dataset, TimeRange, Variable};
 use crate::source::Sources;
-use crate::time::NAT;
+use crate::time::{DAY, NAT, TimeType};
 
 pub struct Member {
     pub dataset: Dataset,
@@ -20,11 +20,14 @@ pub struct Member {
     axes: Vec<(usize, Span)>,
 }
 
+/// A datetime64, and the [`TimeType::excess`] of the value that it was made from.
+pub type Moment = (i64, i64);
+
 /// The records of an axis that are kept, and their first and last time that is not NaT.
 #[derive(Clone)]
 pub struct Span {
     pub records: Range<u64>,
-    pub times: Option<(i64, i64)>,
+    pub times: Option<(Moment, Moment)>,
 }
 
 /// By the name of the axis.
@@ -53,7 +56,7 @@ impl Member {
     }
 
     /// What is kept of each axis, given the last time that earlier files gave to it.
-    pub fn spans(&self, last_times: &HashMap<Arc<str>, i64>) -> Result<Spans> {
+    pub fn spans(&self, last_times: &HashMap<Arc<str>, Moment>) -> Result<Spans> {
         let trimmed = |(place, whole): &(usize, Span)| {
             let axis = &self.dataset.variables[*place];
             let span = match last_times.get(&axis.name).copied() {
@@ -83,7 +86,7 @@ impl Member {
 }
 
 impl Span {
-    fn starts_after(&self, time: i64) -> bool {
+    fn starts_after(&self, time: Moment) -> bool {
         self.records.start == 0 && self.times.is_some_and(|(first, _)| first > time)
     }
 }
@@ -95,25 +98,41 @@ fn hash(constant: &Variable) -> Result<Id> {
 }
 
 /// The records from the first that is later than `after`, or than NaT.
-fn span(dataset: &Dataset, axis: &Variable, after: Option<i64>) -> Result<Span> {
+fn span(dataset: &Dataset, axis: &Variable, after: Option<Moment>) -> Result<Span> {
     let (times, count) = (dataset.times(axis)?, axis.records);
     // The record that is sought is nearly always the first one looked at.
-    let search = |backwards: bool, least: i64| {
+    let search = |backwards: bool, least: Moment| {
         for step in steps(0..count.min(1), 1).chain(steps(count.min(1)..count, 1 << 14)) {
             let records = if backwards { count - step.end..count - step.start } else { step };
-            let found = read_times(&times, records.clone())?.into_iter().zip(records.start..);
-            let mut later = found.filter(|(time, _)| *time > least);
-            if let Some(found) = if backwards { later.last() } else { later.next() } {
-                return Ok(Some(found));
+            let times = read_times(&times, records.clone())?.into_iter();
+            let mut found: Vec<_> = times.zip(records).collect();
+            found.retain(|&(time, _)| time != NAT && time >= least.0);
+            if backwards {
+                found.reverse();
+            }
+            for (time, record) in found {
+                let moment = moment(axis, record, time)?;
+                if moment > least {
+                    return Ok(Some((moment, record)));
+                }
             }
         }
         Result::<_>::Ok(None)
     };
-    Ok(match search(false, after.unwrap_or(NAT))? {
+    Ok(match search(false, after.unwrap_or((NAT, 0)))? {
         Some((first, start)) => {
-            let last = search(true, NAT)?.map_or(first, |(last, _)| last);
+            let last = search(true, (NAT, 0))?.map_or(first, |(last, _)| last);
             Span { records: start..count, times: Some((first, last)) }
         }
         None => Span { records: count..count, times: None },
     })
+}
+
+/// `time` is the record's datetime64.
+fn moment(axis: &Variable, record: u64, time: i64) -> Result<Moment> {
+    let ends_a_day = time.rem_euclid(DAY) == DAY - 1;
+    let may_exceed = |ty: &TimeType| *ty == TimeType::Epoch16 || ends_a_day;
+    let Some(ty) = axis.form().ty.time().filter(may_exceed) else { return Ok((time, 0)) };
+    let size = ty.size() as u64;
+    Ok((time, ty.excess(&axis.values()?.to_vec(record * size..(record + 1) * size)?)))
 }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use column::Column;
-use member::{Member, Spans};
+use member::{Member, Moment, Spans};
 
 use super::{Dataset, LeftOut, Members};
 use crate::base::threads::Team;
@@ -76,7 +76,7 @@ struct Merger {
     columns: Vec<Column>,
     by_name: HashMap<Arc<str>, usize>,
     /// The last time that any file has given to each axis.
-    last_times: HashMap<Arc<str>, i64>,
+    last_times: HashMap<Arc<str>, Moment>,
     /// The newest file that is in.
     newest: Option<Arc<Snapshot>>,
     warnings: Vec<String>,
@@ -145,7 +145,7 @@ impl Merger {
             file: name.into(),
             records: longest.map_or(0, |span| span.records.end - span.records.start),
             dropped: longest.map_or(0, |span| span.records.start),
-            times: longest.and_then(|span| span.times),
+            times: longest.and_then(|span| span.times).map(|(first, last)| (first.0, last.0)),
         });
         let snapshot = member.dataset.newest.as_ref().expect("a member is a CDF");
         self.files.push((name.into(), snapshot.origin.clone()));
