@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::node::{Attr, Node, Role};
 use super::{DATASET_BUDGET, Tree};
-use crate::base::{Id, Kind, Result, error};
+use crate::base::{Id, Kind, Result, ensure, error};
 use crate::dataset::{Dataset, Members, TimeRange, dataset_name, stems};
 use crate::render::{Entry, Folder};
 use crate::source::Snapshot;
@@ -36,6 +36,13 @@ impl View {
     pub fn version(&self) -> Id {
         let snapshot = self.dataset.newest.as_ref().filter(|_| self.is_cdf);
         snapshot.map_or(self.dataset.id, |snapshot| snapshot.origin.lineage)
+    }
+
+    /// Whether there can be views of it. The error is not ENOENT, which Zarr takes for fill.
+    pub fn check_readable(&self) -> Result<()> {
+        let (is_readable, causes) = (self.dataset.newest.is_some(), &self.dataset.errors);
+        ensure!(is_readable, Damaged, "what cannot be read has no views: {}", causes.join("; "));
+        Ok(())
     }
 
     /// The CDF, if this is its own directory and it can be read.
@@ -206,14 +213,8 @@ impl Tree {
     /// A directory's dataset as the base of a view.
     pub(super) fn below(&self, node: &Node) -> Result<View> {
         let mut view = self.view(node)?;
-        if view.dataset.newest.is_none() && view.is_cdf {
-            return Err(error!(
-                NotFound,
-                "there is no view of this file: {}",
-                view.dataset.errors.join("; ")
-            ));
-        }
         if view.is_cdf {
+            view.check_readable()?;
             let cdf = view.dataset;
             view.dataset = self.remembered(cdf.id.with("following"), || Ok(cdf.following()))?;
         }

@@ -142,14 +142,7 @@ impl Tree {
             return Err(missing());
         }
         let role = view_role(&name.to_string_lossy(), &parent.role)?;
-        match &dataset.newest {
-            None => Err(error!(
-                NotFound,
-                "there is no view of what cannot be read: {}",
-                dataset.errors.join("; ")
-            )),
-            Some(_) => Ok((role, view.attr.read_only())),
-        }
+        view.check_readable().map(|()| (role, view.attr.read_only()))
     }
 
     /// An open file of a version that is gone keeps the attributes that it had.

@@ -131,6 +131,14 @@ def test_chunks_are_whole_and_a_damaged_one_never_reads_as_fill(archive, mount, 
         xr.load_dataset(path)
 
 
+@pytest.mark.parametrize("layer", ["", "@nan"])
+def test_a_store_whose_file_stops_being_a_cdf_never_reads_as_fill(plain, layer):
+    with xr.open_dataset(plain / layer / "@data.zarr") as data:
+        plain.source.write_text("<html>")
+        with pytest.raises(OSError, match="Input/output error"):
+            data.B.load()
+
+
 def test_dask_workers_with_a_mount_each_get_numpys_answer(mount, monkeypatch, long_series):
     # On a cluster, every machine has its own mount at one path. Here every process has, because
     # the path leads through its working directory.
