@@ -3,6 +3,7 @@
 pub mod bytes;
 mod error;
 mod free_list;
+pub mod heap;
 mod id;
 pub mod limits;
 pub mod simd;

@@ -4,8 +4,8 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::Buffer;
-use crate::base::Result;
 use crate::base::bytes::{overlap, repeat};
+use crate::base::{ReadAt, Result};
 
 pub type Shared = Arc<dyn Content>;
 
@@ -67,6 +67,16 @@ impl Deref for Chunk {
 
     fn deref(&self) -> &[u8] {
         &self.buffer[self.range.clone()]
+    }
+}
+
+impl ReadAt for Buffer {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        (&**self).peek_at(at, out)
     }
 }
 

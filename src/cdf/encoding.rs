@@ -3,12 +3,14 @@
 use super::transpose::{swap_bytes, transpose};
 use super::vax::Float;
 use super::{DataType, Scalar};
-use crate::base::{Result, error};
+use crate::base::{Result, ensure, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Family {
     Little,
     Big,
+    /// Big-endian integers and little-endian floats, as NASA's library has it for one encoding.
+    Mixed,
     VaxD,
     VaxG,
 }
@@ -40,7 +42,7 @@ impl Encoding {
             15 => ("alphavmsg", Family::VaxG),
             16 => ("alphavmsi", Family::Little),
             17 => ("arm_little", Family::Little),
-            18 => ("arm_big", Family::Big),
+            18 => ("arm_big", Family::Mixed),
             19 => ("ia64vmsi", Family::Little),
             20 => ("ia64vmsd", Family::VaxD),
             21 => ("ia64vmsg", Family::VaxG),
@@ -58,8 +60,14 @@ impl Encoding {
             (Family::VaxG, Scalar::Real(_)) => Some(Float::G),
             _ => None,
         };
-        let swap = if self.family == Family::Big { scalar.size() } else { 1 };
-        Form { scalar, swap, vax, value_bytes: ty.size(), column_dims: Vec::new() }
+        let swap = match (self.family, scalar) {
+            (Family::Mixed, Scalar::Real(_)) => 1,
+            (Family::Big | Family::Mixed, _) => scalar.size(),
+            _ => 1,
+        };
+        // Loose characters are one string, however many they are.
+        let value_bytes = if ty.is_text() { usize::MAX } else { ty.size() };
+        Form { scalar, swap, vax, value_bytes, column_dims: Vec::new() }
     }
 }
 
@@ -95,7 +103,7 @@ impl Form {
 
     /// Whether decoding and encoding again can lose bits.
     pub fn is_lossy(&self) -> bool {
-        self.vax.is_some()
+        self.vax.is_some() || self.scalar == Scalar::Text
     }
 
     /// Decodes whole values where they are, leaving their order alone.
@@ -104,6 +112,16 @@ impl Form {
         if let Some(vax) = self.vax {
             values.chunks_exact_mut(vax.size()).for_each(|value| vax.to_ieee(value));
         }
+        self.string_tails(values).for_each(|tail| tail.fill(0));
+    }
+
+    /// Each string from its first NUL on, which NASA's library returns as NULs whatever is stored.
+    fn string_tails<'a>(&self, values: &'a mut [u8]) -> impl Iterator<Item = &'a mut [u8]> {
+        let strings = if self.scalar == Scalar::Text { values } else { &mut [] };
+        strings.chunks_mut(self.value_bytes).filter_map(|string| {
+            let end = string.iter().position(|&byte| byte == 0)?;
+            Some(&mut string[end..])
+        })
     }
 
     /// Decodes whole records of a variable that [`Self::is_transposed`].
@@ -117,6 +135,8 @@ impl Form {
 
     /// Turns whole records, or loose values, into their stored form.
     pub fn encode(&self, mut values: Vec<u8>) -> Result<Vec<u8>> {
+        let is_whole = self.string_tails(&mut values).flatten().all(|byte| *byte == 0);
+        ensure!(is_whole, Invalid, "a string goes on after a NUL, where every reader ends it");
         if self.is_transposed() {
             let dims: Vec<usize> = self.column_dims.iter().rev().copied().collect();
             let rows = std::mem::take(&mut values);
@@ -138,16 +158,19 @@ impl Form {
         Ok(values)
     }
 
-    /// Puts back, in `new`, the `old` stored bits of every scalar that reads the same.
+    /// Puts back, in `new`, the `old` stored bits of every number or string that reads the same.
     pub fn keep_unchanged(&self, old: &[u8], new: &mut [u8]) {
-        let size = self.scalar.size();
+        let size = if self.scalar == Scalar::Text { self.value_bytes } else { self.scalar.size() };
+        let (mut old_value, mut new_value) = (vec![0; size], vec![0; size]);
         for (old, new) in old.chunks_exact(size).zip(new.chunks_exact_mut(size)) {
-            let mut both = [[0; 8]; 2];
-            both[0][..size].copy_from_slice(old);
-            both[1][..size].copy_from_slice(new);
-            self.decode_values(both.as_flattened_mut());
-            if both[0] == both[1] {
-                new.copy_from_slice(old);
+            if old != new {
+                for (value, stored) in [(&mut old_value, old), (&mut new_value, new)] {
+                    value.copy_from_slice(stored);
+                    self.decode_values(value);
+                }
+                if old_value == new_value {
+                    new.copy_from_slice(old);
+                }
             }
         }
     }

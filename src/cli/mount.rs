@@ -13,7 +13,7 @@ use sd_notify::NotifyState;
 
 use super::args::Mount;
 use super::{daemon, mount_options, mount_point};
-use crate::base::{Context, Result};
+use crate::base::{Context, Result, heap};
 use crate::fuse::Session;
 use crate::tree::{STATUS, Tree};
 
@@ -39,7 +39,7 @@ pub fn mount(arguments: Mount) -> Result<ExitCode> {
     readable.about(arguments.source.display())?;
     let mountpoint = mount_point::prepare(&arguments.mountpoint, &options.source)?;
     options.own_place = Some(mountpoint.clone());
-    prepare_process();
+    prepare_process(options.threads);
 
     // Blocked before any thread starts, so that only the one that waits for them gets them.
     let signals: SigSet = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP].into_iter().collect();
@@ -74,7 +74,8 @@ pub fn mount(arguments: Mount) -> Result<ExitCode> {
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-fn prepare_process() {
+fn prepare_process(threads: usize) {
+    heap::share_among_threads(threads);
     // Each CDF that is being read takes a descriptor.
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);

@@ -40,8 +40,11 @@ impl Setting<'_> {
         });
         let limits_values = matches!(self.name, "FILLVAL" | "VALIDMIN" | "VALIDMAX");
         let of_variable = self.variable.filter(|&ty| {
-            let reads_as_number =
-                || !old.is_some_and(DataType::is_text) && self.typed(node, ty).is_ok();
+            // A date with a mistake in it must not quietly become text.
+            let is_dated = ty.time().is_some() && node.text.contains(|c: char| c.is_ascii_digit());
+            let reads_as_number = || {
+                !old.is_some_and(DataType::is_text) && (is_dated || self.typed(node, ty).is_ok())
+            };
             limits_values && !ty.is_text() && (!is_text || reads_as_number())
         });
         self.stated.or(kept).or(of_variable).unwrap_or_else(|| match () {

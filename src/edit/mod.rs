@@ -13,7 +13,7 @@ pub use stage::{Budget, Stage, Staged};
 
 use crate::base::{Result, ensure, error};
 use crate::dataset::{Dataset, stems};
-use crate::render::{Entry, Folder, Item};
+use crate::render::{ERROR_TXT, Entry, Folder, Item};
 use crate::save::Change;
 
 /// What writing to a name in a CDF's directory means.
@@ -32,6 +32,7 @@ impl Target {
         {
             return Ok(Some(Self::Existing(item)));
         }
+        ensure!(name != ERROR_TXT.as_bytes(), Invalid, "this name is kept for reporting damage");
         if name.starts_with(b".") {
             return Ok(None);
         }

@@ -1,14 +1,16 @@
 //! Decides which of a variable's blocks stay, and makes the new ones.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rangemap::RangeSet;
 
 use super::change::Rewrite;
 use super::draft::{Draft, WRITE_BYTES};
-use crate::base::bytes::{overlap, steps};
+use crate::base::bytes::{SizedFile, overlap, steps, stream, temporary_file};
 use crate::base::threads::Team;
 use crate::base::{Context, Extent, ReadAt, Result};
+use crate::cache::{Buffer, Memo};
 use crate::cdf::{Block, Compression, Form, Header, Index, Sparse};
 
 /// What a new compressed block holds, in whole records.
@@ -48,6 +50,8 @@ pub struct Planner<'a> {
     pub index: &'a Index,
     pub image: &'a dyn ReadAt,
     pub threads: usize,
+    /// The last few that were inflated, by their place.
+    pub old_blocks: Memo<u64, Arc<dyn ReadAt>>,
 }
 
 impl Planner<'_> {
@@ -183,15 +187,31 @@ impl Planner<'_> {
             let offset = |record: u64, from: u64| (record - from) * old.record_bytes();
             let (at, size) =
                 (offset(both.start, block.records.start), offset(both.end, both.start));
-            let before = if block.is_packed {
-                let mut all = vec![0; offset(block.records.end, block.records.start) as usize];
-                old.compression.inflate(&self.image.read_vec(block.data)?, &mut all)?;
-                all[at as usize..][..size as usize].to_vec()
-            } else {
-                self.image.read_vec(Extent { at: block.data.at + at, size })?
+            let before = match block.is_packed {
+                true => self.inflated(block)?.read_vec(Extent { at, size })?,
+                false => self.image.read_vec(Extent { at: block.data.at + at, size })?,
             };
             form.keep_unchanged(&before, &mut bytes[offset(both.start, records.start) as usize..]);
         }
         Ok(bytes)
+    }
+
+    /// An old block's stored records. A big block becomes many new ones, and is inflated once.
+    fn inflated(&self, block: &Block) -> Result<Arc<dyn ReadAt>> {
+        let old = &self.rewrite.old;
+        let size = (block.records.end - block.records.start) * old.record_bytes();
+        self.old_blocks.get_or_make(block.place.at, || {
+            let packed = stream(self.image, block.data.at..block.data.end());
+            let inflated: Arc<dyn ReadAt> = if size <= WRITE_BYTES {
+                let mut bytes = Vec::new();
+                old.compression.inflate_stream(packed, &mut bytes, size)?;
+                Arc::new(Buffer::from(bytes))
+            } else {
+                let mut file = temporary_file()?;
+                old.compression.inflate_stream(packed, &mut file, size)?;
+                Arc::new(SizedFile { file, size })
+            };
+            Ok((inflated, 1))
+        })
     }
 }

@@ -10,6 +10,7 @@ use super::draft::Draft;
 use super::emit::Emitter;
 use super::space::{Requests, Slot};
 use crate::base::{Extent, ReadAt, Result, ensure, limits};
+use crate::cache::Memo;
 use crate::cdf::record::Dialect;
 use crate::cdf::{Compression, Header, Index, Variable, Version};
 
@@ -28,7 +29,9 @@ pub fn draft(
         let index = header.index(old, image)?;
         let blocks = match rewrite {
             Some(rewrite) => {
-                Planner { header, rewrite, index: &index, image, threads }.plan(draft)?
+                let old_blocks = Memo::new(2);
+                Planner { header, rewrite, index: &index, image, threads, old_blocks }
+                    .plan(draft)?
             }
             None => index.blocks.iter().map(Planned::from).collect(),
         };

@@ -12,23 +12,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Sources, Stamp, Watched};
 use crate::base::bytes::{SizedFile, stream, temporary_file};
 use crate::base::{Context, Error, Extent, Id, Kind, ReadAt, Result, ensure, error};
-use crate::cache::Buffer;
 use crate::cdf::Compression;
 use crate::cdf::envelope::{self, Envelope};
 
 /// The disk space of the spools that nobody is reading. Each counts as a 32nd at least, since it
 /// also takes a descriptor.
 pub const SPOOL_BUDGET: u64 = 4 << 30;
-
-impl ReadAt for Buffer {
-    fn size(&self) -> u64 {
-        self.len() as u64
-    }
-
-    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        (&**self).peek_at(at, out)
-    }
-}
 
 /// Compressed data, and what it inflates to.
 pub(super) struct Packed<'a> {

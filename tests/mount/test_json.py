@@ -207,6 +207,8 @@ def test_saving_json_that_says_the_same_leaves_the_file_alone(subject, name):
         ("B.json", {"attributes": {"Project": "a global attribute's name"}}, "Project"),
         ("B.json", {"attributes": {"N" * 257: 1}}, "256 bytes"),
         ("B.json", {"attributes": {"Auflösung": 1}}, "ASCII"),
+        ("B.json", {"attributes": {"NEW": "a\0b"}}, "NUL"),
+        ("Epoch.json", {"attributes": {"VALIDMIN": "2019-02-30T00:00:00"}}, "2019-02-30"),
         ("@file.json", {"attributes": {"Δt": ["1 s"]}}, "ASCII"),
         ("@file.json", {"attributes": {"UNITS": ["a variable attribute's name"]}}, "UNITS"),
         ("@file.json", {"encoding": "network"}, "encoding"),

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from support import build, catalog, mounts, nasa
-from support.checks import Subject, assert_equal, assert_same, load, peers_that_read, stems
-from support.library import CDFError
+from support.checks import Subject, assert_equal, assert_same, facts, load, peers_that_read, stems
+from support.library import ENCODINGS, CDFError
 from support.records import Image
 
 B = build.field(100)
@@ -251,3 +251,39 @@ def test_a_save_goes_through_a_symbolic_link_and_a_mount_of_one_cdf(archive, cop
     assert_equal(load(point / "real/a.cdf", "B"), B[:5])
     np.save(mount(source=source) / "B.npy", B[:9])
     assert_equal(nasa.read(source)["B"].values, B[:9])
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_every_encoding_reads_and_saves_as_in_nasa_s_library(archive, mount, encoding):
+    arrays = {dtype: np.array([1, 2, 300], dtype) for dtype in ("i2", "u4", "i8", "f4", "f8")}
+    with build.create(archive / "a.cdf", encoding=encoding) as writer:
+        for name, values in arrays.items():
+            writer.add(name, values, attributes={"GAIN": values[2]})
+    cdf = Subject(archive / "a.cdf", mount())
+    for name, values in arrays.items():
+        assert_equal(load(cdf.directory, name), values)
+        assert facts(cdf / f"{name}.json")["attributes"] == {"GAIN": 300}
+        np.save(cdf / f"{name}.npy", values + 1)
+        assert_equal(cdf.saved()[name].values, values + 1)
+
+
+@pytest.mark.parametrize("compress", ["none", "gzip"])
+@pytest.mark.parametrize("count", [3, 500_000], ids=["small block", "big block"])
+def test_what_follows_a_nul_in_a_string_is_hidden_but_kept(archive, mount, compress, count):
+    stored = np.resize(np.array([b"a\0bcd", b"\0xyz", b"ab \0 "]), count)
+    with build.create(archive / "a.cdf", column=True) as writer:
+        notes = {"NOTE": b"a\0b"}
+        writer.add("text", stored, compress=compress, blocking=count, attributes=notes)
+    cdf = Subject(archive / "a.cdf", mount())
+    shown = np.resize(np.array([b"a", b"", b"ab "], "S5"), count)
+    assert_equal(cdf.saved()["text"].values, shown)
+    assert_equal(load(cdf.directory, "text"), shown)
+    assert facts(cdf / "text.json")["attributes"] == {"NOTE": "a"}
+
+    with cdf.refuses(errno.EINVAL):
+        np.save(cdf / "text.npy", np.array([b"a\0b"]))
+    shown[1] = stored[1] = b"new"
+    shown.tofile(cdf / "text.bin")
+    (cdf / "text.json").write_text('{"compression": "none"}')
+    assert_equal(cdf.saved()["text"].values, shown)
+    assert stored.tobytes() in cdf.source.read_bytes()

@@ -268,3 +268,8 @@ def test_an_old_file_whose_descriptors_nasa_s_library_has_shortened_is_read_only
     assert (cdf / "B.bin").read_bytes() == cdf.saved()["B"].values.tobytes()
     with cdf.refuses(errno.EROFS):
         (cdf / "B.json").write_text("{}")
+
+
+def test_a_scratch_file_cannot_make_a_sound_cdf_look_damaged(plain):
+    with plain.refuses(errno.EINVAL):
+        (plain / "@error.txt").touch()

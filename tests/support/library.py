@@ -24,7 +24,11 @@ DTYPES = {
     "EPOCH": "<f8", "EPOCH16": "<c16", "TIME_TT2000": "<i8", "CHAR": "|S", "UCHAR": "|S",
 }  # fmt: skip
 CODECS = {"none": 0, "rle": 1, "huffman": 2, "adaptive-huffman": 3, "gzip": 5}
-ENCODINGS = {"network": 1, "vax": 3, "ibmpc": 6, "alphavmsd": 14, "alphavmsg": 15}
+ENCODINGS = {
+    "network": 1, "sun": 2, "vax": 3, "decstation": 4, "sgi": 5, "ibmpc": 6, "ibmrs": 7, "ppc": 9,
+    "hp": 11, "next": 12, "alphaosf1": 13, "alphavmsd": 14, "alphavmsg": 15, "alphavmsi": 16,
+    "arm_little": 17, "arm_big": 18, "ia64vmsi": 19, "ia64vmsd": 20, "ia64vmsg": 21,
+}  # fmt: skip
 SPARSENESS = ("none", "pad", "previous")
 
 
