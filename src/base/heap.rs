@@ -4,11 +4,16 @@
 /// glibc gives each thread a heap of its own, and keeps what was freed there. Requests go round all
 /// our threads, so each of their heaps would grow to what the biggest request has taken.
 pub fn share_among_threads(cores: usize) {
-    let heaps = cores.clamp(1, 4) as i32;
     #[cfg(target_env = "gnu")]
-    // SAFETY: `mallopt` takes two integers, and changes the setting under the allocator's lock.
-    unsafe {
-        nix::libc::mallopt(nix::libc::M_ARENA_MAX, heaps);
+    for (setting, value) in [
+        (nix::libc::M_ARENA_MAX, cores.clamp(1, 4) as i32),
+        // fuser's buffers of 16 MiB stay untouched only if they are mapped afresh.
+        (nix::libc::M_MMAP_THRESHOLD, 4 << 20),
+        // A save's working buffers are worth keeping from one block to the next.
+        (nix::libc::M_TRIM_THRESHOLD, 8 << 20),
+    ] {
+        // SAFETY: `mallopt` takes two integers, and changes a setting under the allocator's lock.
+        unsafe { nix::libc::mallopt(setting, value) };
     }
-    let _ = heaps;
+    let _ = cores;
 }

@@ -217,9 +217,11 @@ impl Filesystem for Handlers {
         at: u64,
         size: u32,
         _: OpenFlags,
-        _: Option<LockOwner>,
+        reader: Option<LockOwner>,
         reply: ReplyData,
     ) {
+        // Only a direct read names its reader.
+        self.0.linger.note_read(reader.is_none());
         let call = Call::new(req, Manner::Reads(handle.0), ino);
         self.0.serve(
             call,

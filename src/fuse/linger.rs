@@ -2,6 +2,7 @@
 //!
 //! A big read arrives a megabyte at a time, each only once the last is answered. Waking a halted
 //! processor for each, above all in a virtual machine, costs a fifth of the whole read or more.
+//! The thread yields to any other that wants its processor, and an idle mount uses none.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;
@@ -10,46 +11,69 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-/// Enough for a reader to fault in its next megabyte, and for the kernel to copy it. An idle mount
-/// uses no processor time.
-const PATIENCE: Duration = Duration::from_micros(600);
+/// Enough for a reader to fault in its next megabyte.
+const UNTIL_REQUEST: Duration = Duration::from_micros(200);
+/// Enough for that, and for the kernel to copy the megabyte.
+const UNTIL_REPLY: Duration = Duration::from_micros(600);
 
 #[derive(Default)]
 pub struct Linger {
-    /// Where to watch for the next request, if the waiting thread is to take it.
-    device: OnceLock<OwnedFd>,
+    /// Where to watch for the next request, and whether there are just two processors.
+    device: OnceLock<(OwnedFd, bool)>,
+    last_read_was_cached: AtomicBool,
     replies: AtomicU64,
     is_taken: AtomicBool,
 }
 
 impl Linger {
-    /// With two processors, the waiting thread does better to leave requests alone. It then keeps
-    /// one processor busy, so the kernel serves the reader on the other, where its buffer is warm.
     pub fn start(&self, device: impl AsFd) -> std::io::Result<()> {
-        if std::thread::available_parallelism().map(usize::from).ok() != Some(2) {
-            let device = device.as_fd().try_clone_to_owned()?;
-            self.device.get_or_init(|| device);
-        }
+        let has_two = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 2);
+        let device = device.as_fd().try_clone_to_owned()?;
+        self.device.get_or_init(|| (device, has_two));
         Ok(())
     }
 
-    /// Returns when there is a request to take, or replies have stopped. Any other thread that
-    /// wants the processor has it.
+    pub fn note_read(&self, through_page_cache: bool) {
+        self.last_read_was_cached.store(through_page_cache, SeqCst);
+    }
+
     pub fn after_reply(&self) {
-        let mut last = (self.replies.fetch_add(1, SeqCst) + 1, Instant::now());
+        self.replies.fetch_add(1, SeqCst);
+        let Some((device, has_two)) = self.device.get() else { return };
         if self.is_taken.swap(true, SeqCst) {
             return;
         }
-        let has_request = |device: &OwnedFd| {
-            poll(&mut [PollFd::new(device.as_fd(), PollFlags::POLLIN)], 0u8) != Ok(0)
-        };
-        while last.1.elapsed() < PATIENCE && !self.device.get().is_some_and(has_request) {
-            std::thread::yield_now();
-            let replies = self.replies.load(SeqCst);
-            if replies != last.0 {
-                last = (replies, Instant::now());
-            }
+        match *has_two {
+            true if self.is_reader_waiting() => self.stand_by(),
+            _ => watch(device),
         }
         self.is_taken.store(false, SeqCst);
+    }
+
+    /// The page cache reads ahead, so its readers need a processor of their own.
+    fn is_reader_waiting(&self) -> bool {
+        !self.last_read_was_cached.load(SeqCst)
+    }
+
+    /// Keeps one of two processors busy while other threads reply. The kernel then serves the
+    /// reader on the other, where its buffer is warm.
+    fn stand_by(&self) {
+        let (mut seen, mut since) = (self.replies.load(SeqCst), Instant::now());
+        while since.elapsed() < UNTIL_REPLY && self.is_reader_waiting() {
+            std::thread::yield_now();
+            let replies = self.replies.load(SeqCst);
+            if replies != seen {
+                (seen, since) = (replies, Instant::now());
+            }
+        }
+    }
+}
+
+/// Returns when there is a request to take, or soon.
+fn watch(device: &OwnedFd) {
+    let start = Instant::now();
+    let is_quiet = || poll(&mut [PollFd::new(device.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0);
+    while start.elapsed() < UNTIL_REQUEST && is_quiet() {
+        std::thread::yield_now();
     }
 }

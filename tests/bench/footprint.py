@@ -18,18 +18,26 @@ def peak_memory(pid: int) -> int:
     return proc_number(pid, "status", "VmHWM") * 1024
 
 
+READERS = [
+    ("one reader", 1, []),
+    ("eight readers", 8, []),
+    ("eight readers, 16 threads", 8, ["--threads", "16"]),
+]
+
+
 def memory(bench: Bench) -> Table:
     rows: list[Row] = []
     for name in ("fpi.cdf", "fgm10.cdf", "mfi.cdf", "plain.cdf"):
         size = FASTEST.values(bench.files[name]).nbytes
         cache = max(size // 10 >> 20, 1)
-        for readers in (1, 8):
-            with bench.fresh(name) as copy, bench.mount("--cache-size", f"{cache}M") as daemon:
+        for who, readers, more in READERS:
+            options = ["--cache-size", f"{cache}M", *more]
+            with bench.fresh(name) as copy, bench.mount(*options) as daemon:
                 path = daemon.point / copy.name / "data.bin"
                 starts = range(0, size, size // readers)[:readers]
                 at_once([partial(read_through, path, start=start) for start in starts])
                 peak = peak_memory(daemon.process.pid)
-            label = f"{name}, {'one reader' if readers == 1 else 'eight readers'}"
+            label = f"{name}, {who}"
             bound = bench.judge(f"memory, {label}", peak / 2**20, cache + 64)
             rows.append([label, mib(size), cache, mib(peak), bound])
     note = (
