@@ -42,6 +42,22 @@ impl Team {
             Ok(())
         })
     }
+
+    /// As [`Self::each`], for jobs so small that they are handed out `size` at a time.
+    pub fn each_in_batches<T: Sync, R: Send>(
+        &self,
+        size: usize,
+        jobs: &[T],
+        work: impl Fn(&T) -> R + Sync,
+        mut take: impl FnMut(&T, R) -> Result<()>,
+    ) -> Result<()> {
+        let batches: Vec<&[T]> = jobs.chunks(size).collect();
+        Self { ahead: self.ahead.div_ceil(size), ..*self }.each(
+            &batches,
+            |batch| batch.iter().map(&work).collect::<Vec<_>>(),
+            |batch, results| batch.iter().zip(results).try_for_each(|(job, made)| take(job, made)),
+        )
+    }
 }
 
 #[cfg(test)]

@@ -19,8 +19,8 @@ use crate::base::{Error, Id, Kind, Result};
 use crate::source::identity::Identity;
 use crate::source::{Origin, Snapshot, Sources};
 
-/// How many files are open at a time.
-const OPEN_FILES: usize = 48;
+/// How many files' headers are held at a time.
+const HELD_FILES: usize = 64;
 
 /// What one file gives to a merge, along its longest time axis.
 #[derive(Clone)]
@@ -37,23 +37,16 @@ impl Members {
     /// Leaves out the files that this thread may not read, and names the state of the others.
     pub fn identify(&mut self, sources: &Sources) -> Result<Id> {
         let (files, mut stamps) = (std::mem::take(&mut self.files), Vec::new());
-        let batches: Vec<_> = files.chunks(64).collect();
-        let team = Team { threads: sources.cache.threads(), ahead: batches.len() };
+        let team = Team { threads: sources.cache.threads(), ahead: files.len() };
         let who = Identity::current();
-        let look = |batch: &&[(String, PathBuf)]| -> Vec<_> {
-            batch.iter().map(|(_, path)| who.act(|| sources.version_of(path))).collect()
-        };
-        team.each(&batches, look, |batch, versions| {
-            for (file, version) in batch.iter().zip(versions) {
-                match version {
-                    Ok(version) => {
-                        stamps.push(version);
-                        self.files.push(file.clone());
-                    }
-                    Err(error) => self.refuse(&file.0, error)?,
-                }
+        let look = |(_, path): &(String, PathBuf)| who.act(|| sources.version_of(path));
+        team.each_in_batches(64, &files, look, |file, version| match version {
+            Ok(version) => {
+                stamps.push(version);
+                self.files.push(file.clone());
+                Ok(())
             }
-            Ok(())
+            Err(error) => self.refuse(&file.0, error),
         })?;
         Ok(Id::of((stamps, self.range, &self.files, &self.errors, self.left_out.len())))
     }
@@ -87,12 +80,11 @@ impl Dataset {
     pub fn merged(sources: &Arc<Sources>, id: Id, mut members: Members) -> Result<Self> {
         let files = std::mem::take(&mut members.files);
         let (mut dataset, mut merger) = (Self::empty(id, sources), Merger::default());
-        let team =
-            Team { threads: sources.cache.threads().min(files.len() / 8), ahead: OPEN_FILES };
+        let team = Team { threads: sources.cache.threads(), ahead: HELD_FILES };
         let mut outside = None;
         let who = Identity::current();
         let open = |(_, path): &(String, PathBuf)| who.act(|| Member::open(sources, path));
-        team.each(&files, open, |(name, _), member| {
+        team.each_in_batches(8, &files, open, |(name, _), member| {
             let measured = member.and_then(|member| {
                 let spans = member.spans(&merger.last_times)?;
                 Ok((member.reaches(&spans, members.range)?, member, spans))
