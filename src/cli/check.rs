@@ -8,7 +8,8 @@ use std::sync::Arc;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::{complain, mount_point, plain_sources, print};
+use super::mount_point::MountTable;
+use super::{complain, plain_sources, print};
 use crate::base::text::one_line;
 use crate::base::threads::Team;
 use crate::base::{Context, Error, Result};
@@ -53,7 +54,6 @@ fn examine(sources: &Arc<Sources>, path: &Result<PathBuf>) -> Verdict {
 
 /// Each CDF at or below a path: its name for the user, and its real path.
 fn files_of(given: &Path) -> Result<Vec<(PathBuf, Result<PathBuf>)>> {
-    mount_point::refuse_mounted(given).about(given.display())?;
     let archive = Archive::new(given, None, false)?;
     let top = archive.top()?;
     if !top.metadata.is_dir() {
@@ -68,8 +68,9 @@ fn files_of(given: &Path) -> Result<Vec<(PathBuf, Result<PathBuf>)>> {
 
 pub fn check(paths: &[PathBuf], as_json: bool) -> Result<ExitCode> {
     let (mut files, mut is_missing) = (Vec::new(), false);
+    let mounts = MountTable::read();
     for path in paths {
-        match files_of(path) {
+        match mounts.refuse_mounted(path).about(path.display()).and_then(|()| files_of(path)) {
             Ok(found) => files.extend(found),
             Err(error) => {
                 complain(&error);

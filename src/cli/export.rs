@@ -10,7 +10,8 @@ use std::process::ExitCode;
 use indicatif::ProgressBar;
 
 use super::check::progress_bar;
-use super::{complain, mount_point};
+use super::complain;
+use super::mount_point::MountTable;
 use crate::base::{Context, Result, ensure, error};
 use crate::render::ERROR_TXT;
 use crate::source::archive::{Archive, is_cdf_name};
@@ -29,7 +30,7 @@ fn split(path: &Path) -> (&Path, Vec<&OsStr>) {
 
 pub fn export(path: &Path, directory: &Path, verify: bool) -> Result<ExitCode> {
     let (source, names) = split(path);
-    mount_point::refuse_mounted(source).about(path.display())?;
+    MountTable::read().refuse_mounted(source).about(path.display())?;
     let mut options = Options::new(source);
     (options.cache_size, options.policy.verify) = (256 << 20, verify);
     let tree = Tree::new(options)?;

@@ -72,7 +72,7 @@ fn plain_sources() -> Result<std::sync::Arc<Sources>> {
 
 /// Deletes variables in one save: all of them, or none.
 fn remove(file: &Path, names: &[std::ffi::OsString]) -> Result<ExitCode> {
-    mount_point::refuse_mounted(file)?;
+    mount_point::MountTable::read().refuse_mounted(file)?;
     let sources = plain_sources()?;
     let snapshot = sources.open(&file.canonicalize()?)?;
     let dataset = crate::dataset::Dataset::of(&sources, &snapshot);

@@ -1,5 +1,6 @@
 //! Mount points: what is mounted where, making one ready, and unmounting.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -24,22 +25,32 @@ pub fn resolve(path: &Path) -> Result<PathBuf> {
     }
 }
 
-/// The type of the topmost file system that is mounted at a real path.
-pub fn mounted_type(path: &Path) -> Option<String> {
-    let table = std::fs::read("/proc/self/mounts").ok()?;
-    table.split(|&byte| byte == b'\n').rev().find_map(|line| {
-        let mut fields = line.split(|&byte| byte == b' ').skip(1);
-        (unescape(fields.next()?) == path)
-            .then(|| String::from_utf8_lossy(fields.next().unwrap_or_default()).into())
-    })
+/// The type of the topmost file system at each mount point.
+pub struct MountTable(HashMap<PathBuf, String>);
+
+impl MountTable {
+    pub fn read() -> Self {
+        let table = std::fs::read("/proc/self/mounts").unwrap_or_default();
+        let mounts = table.split(|&byte| byte == b'\n').filter_map(|line| {
+            let mut fields = line.split(|&byte| byte == b' ').skip(1);
+            let path = unescape(fields.next()?);
+            Some((path, String::from_utf8_lossy(fields.next().unwrap_or_default()).into()))
+        });
+        Self(mounts.collect())
+    }
+
+    /// In a mount, a CDF is a directory that holds none, so a command would quietly do nothing.
+    pub fn refuse_mounted(&self, path: &Path) -> Result<()> {
+        let top = resolve(path)?.ancestors().find_map(|above| self.0.get(above));
+        let is_ours = top.is_some_and(|kind| kind == OUR_TYPE);
+        ensure!(!is_ours, Invalid, "it is in a cdffs mount; name the CDF in the source instead");
+        Ok(())
+    }
 }
 
-/// In a mount, a CDF is a directory that holds none, so a command would quietly do nothing.
-pub fn refuse_mounted(path: &Path) -> Result<()> {
-    let top = resolve(path)?.ancestors().find_map(mounted_type);
-    let is_ours = top.as_deref() == Some(OUR_TYPE);
-    ensure!(!is_ours, Invalid, "it is in a cdffs mount; name the CDF in the source instead");
-    Ok(())
+/// What is mounted at a real path now.
+pub fn mounted_type(path: &Path) -> Option<String> {
+    MountTable::read().0.remove(path)
 }
 
 /// The mount table writes blanks and the like as `\040`.
