@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 /// A 128-bit hash, wide enough that equal ids can be taken for equal things.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -23,6 +23,21 @@ impl Id {
 
     pub fn short(self) -> u64 {
         self.0
+    }
+}
+
+/// A hash that outlives the process. It takes only bytes that are spelt out here, since those of
+/// `std::hash::Hash` may change with the compiler.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Fingerprint(pub u64);
+
+impl Fingerprint {
+    pub fn with_bytes(self, bytes: impl AsRef<[u8]>) -> Self {
+        Self(xxh3_64_with_seed(bytes.as_ref(), self.0))
+    }
+
+    pub fn with_number(self, number: u64) -> Self {
+        self.with_bytes(number.to_le_bytes())
     }
 }
 

@@ -18,6 +18,6 @@ pub use bytes::{Extent, RandomAccess, ReadAt};
 pub use error::{Context, Error, Kind, Result};
 pub(crate) use error::{ensure, error};
 pub use free_list::FreeList;
-pub use id::Id;
+pub use id::{Fingerprint, Id};
 pub use interner::Interner;
 pub use memo::Memo;

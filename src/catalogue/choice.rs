@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::name::Release;
 use super::series::Entry;
-use super::span::{Span, SpanIndex};
+use super::span::{Coverage, SpanIndex};
+use super::version::FileVersion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -16,7 +16,7 @@ pub enum Condition {
 
 /// How many of a slot's files must be opened, given the condition of those that have been.
 /// `versions` are those of all its files, from the highest down.
-pub fn count_to_open(versions: &[&Release], opened: &[Condition]) -> usize {
+pub fn count_to_open(versions: &[&FileVersion], opened: &[Condition]) -> usize {
     if opened.contains(&Condition::Whole) || opened.len() == versions.len() {
         return opened.len();
     }
@@ -26,7 +26,7 @@ pub fn count_to_open(versions: &[&Release], opened: &[Condition]) -> usize {
 
 /// The places of the files that count in a slot: those of the highest version that has a whole
 /// one, or else of the highest that can be read.
-pub fn counting_versions(versions: &[&Release], opened: &[Condition]) -> Vec<usize> {
+pub fn counting_versions(versions: &[&FileVersion], opened: &[Condition]) -> Vec<usize> {
     for wanted in [Condition::Whole, Condition::Partial] {
         let mut places = (0..opened.len()).filter(|&place| opened[place] == wanted).peekable();
         if let Some(&first) = places.peek() {
@@ -37,34 +37,45 @@ pub fn counting_versions(versions: &[&Release], opened: &[Condition]) -> Vec<usi
 }
 
 /// A file that may replace others, or be replaced.
-pub struct Issue<'a> {
+pub struct Candidate<'a> {
     pub entry: &'a Entry,
-    /// On its longest axis. `None` if it has no time.
-    pub span: Option<Span>,
+    /// The index of its slot. Files that count in one slot are copies.
+    pub slot: usize,
+    /// Of its longest axis. `None` if it has no time.
+    pub coverage: Option<&'a Coverage>,
 }
 
-impl Issue<'_> {
+impl Candidate<'_> {
     /// Less for a better file.
     fn rank(&self) -> impl Ord {
         let below = &self.entry.below;
         let name = below.rsplit('/').next().unwrap_or_default();
         let depth = below.matches('/').count();
-        let length = self.span.map(Span::length);
+        let length = self.coverage.map(|coverage| coverage.span.length());
         (Reverse(&self.entry.name.version), Reverse(length), depth, name.len(), below)
+    }
+
+    /// Whether it holds most of a worse file's time, and their names allow it to.
+    fn replaces(&self, worse: &Self) -> bool {
+        let (Some(own), Some(theirs)) = (self.coverage, worse.coverage) else { return false };
+        let names_allow = self.slot == worse.slot || own.is_near_name && theirs.is_near_name;
+        names_allow
+            && theirs.span.is_mostly_inside(own.span)
+            && theirs.whole_span.is_mostly_inside(own.whole_span)
     }
 }
 
 /// For each file, the place of the better one that holds most of its span, if it gives nothing.
-pub fn replacements(issues: &[Issue]) -> Vec<Option<usize>> {
-    let mut best_first: Vec<usize> = (0..issues.len()).collect();
-    best_first.sort_by_cached_key(|&place| issues[place].rank());
-    let mut replaced_by = vec![None; issues.len()];
+pub fn replacements(candidates: &[Candidate]) -> Vec<Option<usize>> {
+    let mut best_first: Vec<usize> = (0..candidates.len()).collect();
+    best_first.sort_by_cached_key(|&place| candidates[place].rank());
+    let mut replaced_by = vec![None; candidates.len()];
     let mut counting = SpanIndex::default();
     for (rank, &place) in best_first.iter().enumerate() {
-        let Some(span) = issues[place].span else { continue };
-        let covering =
-            counting.overlapping(span).filter(|(_, other)| span.is_mostly_inside(*other));
-        match covering.map(|(rank, _)| rank).min() {
+        let candidate = &candidates[place];
+        let Some(span) = candidate.coverage.map(|coverage| coverage.span) else { continue };
+        let overlapping = counting.overlapping(span).map(|(rank, _)| rank);
+        match overlapping.filter(|&rank| candidates[best_first[rank]].replaces(candidate)).min() {
             Some(better) => replaced_by[place] = Some(best_first[better]),
             None => counting.insert(rank, span),
         }
@@ -94,11 +105,14 @@ mod tests {
 
     fn replaced(files: &[(&str, i64, i64)]) -> Vec<Option<usize>> {
         let entries: Vec<_> = files.iter().map(|file| entry(file.0)).collect();
-        let issues = entries.iter().zip(files).map(|(entry, &(_, first, last))| Issue {
-            entry,
-            span: Some(Span::between(first, last)),
-        });
-        replacements(&issues.collect::<Vec<_>>())
+        let coverages: Vec<_> =
+            files.iter().map(|file| Coverage::of_times(&[file.1, file.2])).collect();
+        let candidates = entries
+            .iter()
+            .zip(&coverages)
+            .enumerate()
+            .map(|(slot, (entry, own))| Candidate { entry, slot, coverage: own.as_ref() });
+        replacements(&candidates.collect::<Vec<_>>())
     }
 
     #[test]
@@ -112,6 +126,16 @@ mod tests {
         ] {
             assert_eq!(replaced(&worse_and_better), [Some(1), None], "{worse_and_better:?}");
         }
+    }
+
+    #[test]
+    fn times_far_from_a_name_neither_replace_a_file_nor_are_replaced() {
+        let far = 9 * crate::time::DAY;
+        assert_eq!(
+            replaced(&[("a_20190301_v2", far, far), ("a_20190302_v1", far, far)]),
+            [None; 2]
+        );
+        assert_eq!(replaced(&[("a_20190301_v2", 0, 10), ("a_20190302_v1", 5, far)]), [None; 2]);
     }
 
     #[test]

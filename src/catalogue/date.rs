@@ -1,5 +1,7 @@
 //! The dates that missions put in file names. All text here is in lower case.
 
+use std::ops::RangeInclusive;
+
 use crate::time::{DAY, SECOND, iso};
 
 /// The year, quarter, month, day, hour, minute or second that a name spells.
@@ -9,6 +11,12 @@ pub struct Period {
     pub start: i64,
     /// The start of the next such period.
     pub end: i64,
+}
+
+impl Period {
+    pub fn meets(self, times: &RangeInclusive<i64>) -> bool {
+        self.start <= *times.end() && *times.start() < self.end
+    }
 }
 
 /// A period, and the text after it.
@@ -104,14 +112,33 @@ pub fn short_date(text: &str) -> Parsed<'_> {
         _ => rest,
     };
     let is_last = rest.is_empty() || after_counter.starts_with("_v");
-    let has_clock = rest.len() - after_counter.len() == "_1200".len();
+    let has_clock = ["_1200".len(), "_120000".len()].contains(&(rest.len() - after_counter.len()));
     (is_last || has_clock).then_some((period, rest))
 }
 
-/// What follows a date, if it is surely a time of day. Two or four digits after a mere separator
-/// may as well be an orbit or a version.
+/// The period that a directory stands for, by its name and the period of the one above it: `2019`,
+/// `2019/03/05`, `2019/064`, `201903`, `2019-03` or `20190305`. Any other is as the one above it.
+pub fn of_directory(above: Option<Period>, name: &str) -> Option<Period> {
+    let whole = |parsed: Parsed| parsed.filter(|(_, rest)| rest.is_empty()).map(|(own, _)| own);
+    let parse = |text: &str| whole(calendar_date(text)).or_else(|| whole(short_date(text)));
+    let digits = name.replace(['-', '_'], "");
+    let Some(above) = above else { return parse(&digits) };
+    let start = iso::format(above.start).replace('-', "");
+    let continued = match (above.end - above.start) / DAY {
+        365.. => parse(&format!("{}{digits}", &start[..4])),
+        28.. => parse(&format!("{}{digits}", &start[..6])),
+        _ => None,
+    };
+    let is_inside = |own: &Period| above.start <= own.start && own.end <= above.end;
+    let own = parse(&digits).filter(is_inside).or(continued.filter(is_inside));
+    Some(own.unwrap_or(above))
+}
+
+/// What follows a date, if it is surely a time of day. Digits after a `_` may as well be an orbit
+/// or a version.
 fn time_of_day(date: Period, text: &str) -> Parsed<'_> {
     let is_separated = text.starts_with(['_', '-']);
+    let has_hyphen = text.starts_with('-');
     let text = text.strip_prefix(['t', '_', '-']).unwrap_or(text);
     let (digits, mut rest) = text.split_at(count_digits(text));
     let mut clock = String::from(digits);
@@ -123,7 +150,8 @@ fn time_of_day(date: Period, text: &str) -> Parsed<'_> {
         rest = &next[2..];
     }
     let has_fields = clock.len() > digits.len();
-    let is_sure = !is_separated || clock.len() == 6 || has_fields && rest.starts_with("_v");
+    let is_whole_clock = clock.len() == 6 && (has_hyphen || has_fields);
+    let is_sure = !is_separated || is_whole_clock || has_fields && rest.starts_with("_v");
     if !is_sure {
         return None;
     }
@@ -148,4 +176,26 @@ fn read_clock(digits: &str) -> Option<(i64, i64)> {
     let (fraction, _) = number(rest, width)?;
     let offset = offset + fraction * 10i64.pow(9 - width as u32);
     (offset <= DAY).then_some((offset, SECOND))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn directories_narrow_the_period_of_those_above_them() {
+        for (path, wanted) in [
+            ("mag/2019", Some(("2019-01-01", 365))),
+            ("2019/03/05", Some(("2019-03-05", 1))),
+            ("2019/064", Some(("2019-03-05", 1))),
+            ("2019/201903/l2", Some(("2019-03-01", 31))),
+            ("2019-03/2019-03-05/17", Some(("2019-03-05", 1))),
+            ("2019/13", Some(("2019-01-01", 365))),
+            ("v2019/03", None),
+        ] {
+            let period = path.split('/').fold(None, of_directory);
+            let found = period.map(|own| (iso::format(own.start), (own.end - own.start) / DAY));
+            assert_eq!(found.as_ref().map(|(start, days)| (&start[..10], *days)), wanted, "{path}");
+        }
+    }
 }

@@ -4,9 +4,10 @@
 //! and the rest is arithmetic on names and on times that the caller has read.
 
 pub mod choice;
-mod date;
+pub mod date;
 pub mod name;
 pub mod order;
 pub mod series;
 pub mod span;
+pub mod version;
 pub mod walk;

@@ -4,16 +4,17 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::date::{self, Period, count_digits};
+use super::version::{FileVersion, numbers_in};
 use crate::base::text::decode;
 
 /// The date of a master file.
 const NO_DATE: &str = "00000000";
-/// The dataset of files whose names begin with the date.
+/// The dataset of files whose names have no word but a date and a version.
 const UNNAMED: &str = "_";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileName {
-    /// What comes before the date, in lower case.
+    /// What comes before the date, or else the words after it, in lower case.
     pub dataset: String,
     /// `None` for a master file, whose date is all zeros.
     pub dates: Option<Dates>,
@@ -23,8 +24,8 @@ pub struct FileName {
     pub counted: String,
     /// The other words after the date, joined by `_`.
     pub kind: String,
-    pub version: Release,
-    /// Whether the version has a `v`. Plain numbers may be something else.
+    pub version: FileVersion,
+    /// Whether it is surely a version, as one with a `v` is. Plain numbers may be something else.
     pub is_version_marked: bool,
 }
 
@@ -38,34 +39,19 @@ pub struct Dates {
     pub period_end: i64,
 }
 
-/// A version: numbers, each with the letters that end its word. Later ones compare greater.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Release {
-    numbers: Vec<u64>,
-    letters: String,
-}
-
-impl Release {
-    fn push(&mut self, word: &str) {
-        self.numbers.extend(numbers_in(word));
-        self.letters += word.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
-    }
-}
-
 impl FileName {
     /// `None` if it is no CDF's name, or has no date.
     pub fn parse(file_name: &OsStr) -> Option<Self> {
         let lower = decode(file_name.as_bytes()).to_lowercase();
         let text = lower.strip_suffix(".gz").unwrap_or(&lower).strip_suffix(".cdf")?;
         let (before, dates, after) = split_at_date(without_download_count(text))?;
-        let dataset = before.trim_end_matches(['_', '-', '.', ' ']);
         let mut name = Self {
-            dataset: if dataset.is_empty() { UNNAMED } else { dataset }.into(),
+            dataset: before.trim_end_matches(['_', '-', '.', ' ']).into(),
             dates,
             counters: Vec::new(),
             counted: String::new(),
             kind: String::new(),
-            version: Release::default(),
+            version: FileVersion::default(),
             is_version_marked: false,
         };
         name.read_words(after);
@@ -76,15 +62,18 @@ impl FileName {
         let words = after_date.split(|c: char| !c.is_alphanumeric());
         let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
         let version_at = words.iter().position(|word| begins_version(word));
-        self.is_version_marked = version_at.is_some();
-        for (place, word) in words.into_iter().enumerate() {
+        let mut version = Vec::new();
+        let mut may_be_clock = true;
+        for (index, word) in words.into_iter().enumerate() {
             let is_plain_number = count_digits(word) == word.len();
+            // `_120000`, `_120000_130000` or `_120000_20190302_120000`.
+            may_be_clock &= is_plain_number && matches!((index, word.len()), (0..=2, 6) | (1, 8));
             let is_version = match version_at {
-                Some(first) => place >= first && numbers_in(word).next().is_some(),
-                None => is_plain_number,
+                Some(first) => index >= first && numbers_in(word).next().is_some(),
+                None => is_plain_number && !may_be_clock,
             };
             if is_version {
-                self.version.push(word);
+                version.push(word);
             } else if is_plain_number || is_named_counter(word) {
                 self.counters.extend(numbers_in(word));
                 self.counted += word.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -93,12 +82,13 @@ impl FileName {
                 self.kind += word;
             }
         }
+        if self.dataset.is_empty() {
+            let words = std::mem::take(&mut self.kind);
+            self.dataset = if words.is_empty() { UNNAMED.into() } else { words };
+        }
+        self.version = FileVersion::of(&self.dataset, &version);
+        self.is_version_marked = version_at.is_some() || self.version.is_preferred();
     }
-}
-
-fn numbers_in(word: &str) -> impl Iterator<Item = u64> {
-    let runs = word.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    runs.map(|digits| digits.parse().unwrap_or(u64::MAX))
 }
 
 fn begins_version(word: &str) -> bool {
@@ -155,10 +145,11 @@ fn full_date(text: &str) -> Option<(Period, &str)> {
 
 fn with_end_date(first: Period, after: &str) -> (Dates, &str) {
     let second = after.strip_prefix(['_', '-']).and_then(full_date);
-    // Four digits between the dates stay a counter, which tells the files of one day apart.
+    // A number between the dates stays a counter, which tells the files of one day apart.
     let past_clock = || {
-        let clock = after.strip_prefix(['_', '-']).filter(|clock| count_digits(clock) == 4)?;
-        clock[4..].strip_prefix(['_', '-']).and_then(full_date)
+        let clock = after.strip_prefix(['_', '-'])?;
+        let digits = Some(count_digits(clock)).filter(|digits| matches!(digits, 4 | 6))?;
+        clock[digits..].strip_prefix(['_', '-']).and_then(full_date)
     };
     let end = second.or_else(past_clock).map(|(last, _)| last.end);
     let dates = Dates { start: first.start, end, period_end: first.end };

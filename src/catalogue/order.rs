@@ -5,9 +5,10 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
+use rangemap::RangeSet;
 
-use super::name::Release;
 use super::span::{Coverage, Moment, Span, SpanIndex};
+use super::version::FileVersion;
 use crate::base::Result;
 use crate::base::bytes::steps;
 
@@ -16,7 +17,7 @@ pub const TIMES_AT_ONCE: u64 = 1 << 13;
 
 /// An axis in a file that counts.
 pub struct Track<'a> {
-    pub version: &'a Release,
+    pub version: &'a FileVersion,
     pub records: u64,
     /// `None` if it has no time.
     pub coverage: Option<&'a Coverage>,
@@ -34,16 +35,19 @@ pub struct Run {
 
 /// What one track gives.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Share {
+pub struct KeptRecords {
     pub records: u64,
     /// The times of the first and last record that are kept, less NaT and strays.
     pub times: Option<Span>,
+    /// How many of the records that are dropped have a time that no other file gives. It is 0
+    /// unless over a tenth of all are dropped.
+    pub lost: u64,
 }
 
 pub struct Order {
     pub runs: Vec<Run>,
     /// For each track.
-    pub shares: Vec<Share>,
+    pub kept: Vec<KeptRecords>,
 }
 
 /// Records of a track that no other file's come between.
@@ -66,39 +70,81 @@ pub fn order(
     let mut by_span: Vec<usize> = (0..tracks.len()).collect();
     by_span.sort_by_key(|&place| span_of(place));
     let outranking = Outranking::of(tracks);
-    let mut last_kept: HashMap<&Release, Moment> = HashMap::default();
-    let mut shares = vec![Share::default(); tracks.len()];
+    let mut last_kept: HashMap<&FileVersion, Moment> = HashMap::default();
+    let mut kept = vec![KeptRecords::default(); tracks.len()];
     let mut placed = Vec::with_capacity(tracks.len());
     for place in by_span {
         let track = &tracks[place];
         let start = span_of(place).first;
         let taken = outranking.spans_over(track);
         let after = last_kept.get(track.version).copied().filter(|&last| start <= last);
+        let is_near_name = track.coverage.is_some_and(|coverage| coverage.is_near_name);
         match track.coverage {
-            Some(coverage) if after.is_some() || !taken.is_empty() => {
+            Some(coverage) if is_near_name && (after.is_some() || !taken.is_empty()) => {
                 let cutter = Cutter::new(coverage, taken, after);
-                let (stretches, share) =
-                    cutter.cut(track.records, |records| read(place, records))?;
-                shares[place] = share;
+                let (stretches, own) = cutter.cut(track.records, |records| read(place, records))?;
+                kept[place] = own;
                 for Stretch { time, runs } in stretches {
                     let runs = runs.into_iter().map(|records| Run { track: place, records });
                     placed.extend(runs.map(|run| (time.unwrap_or(start), run)));
                 }
             }
             coverage => {
-                let times = coverage.map(|ends| Span { first: ends.opening, last: ends.closing });
-                shares[place] = Share { records: track.records, times };
+                let times = coverage.map(|coverage| coverage.first_and_last);
+                kept[place] = KeptRecords { records: track.records, times, lost: 0 };
                 placed.push((start, Run { track: place, records: 0..track.records }));
             }
         }
-        if let Some(Span { last, .. }) = shares[place].times {
+        if let Some(Span { last, .. }) = kept[place].times.filter(|_| is_near_name) {
             let latest = last_kept.entry(track.version).or_insert(last);
             *latest = last.max(*latest);
         }
     }
     placed.sort_by_key(|(time, _)| *time);
     let runs = placed.into_iter().map(|(_, run)| run).filter(|run| !run.records.is_empty());
-    Ok(Order { runs: runs.collect(), shares })
+    let mut order = Order { runs: runs.collect(), kept };
+    order.count_losses(tracks, read)?;
+    Ok(order)
+}
+
+impl Order {
+    /// A record that is dropped because another file repeats its time exactly is no loss.
+    fn count_losses(
+        &mut self,
+        tracks: &[Track],
+        read: impl Fn(usize, Range<u64>) -> Result<Vec<Moment>>,
+    ) -> Result<()> {
+        let drops_much = |&track: &usize| {
+            tracks[track].records - self.kept[track].records > tracks[track].records / 10
+        };
+        let losers: Vec<usize> = (0..tracks.len()).filter(drops_much).collect();
+        if losers.is_empty() {
+            return Ok(());
+        }
+        let mut runs = vec![RangeSet::new(); tracks.len()];
+        self.runs.iter().for_each(|run| runs[run.track].insert(run.records.clone()));
+        let mut spans = SpanIndex::default();
+        for (number, track) in tracks.iter().enumerate() {
+            track.coverage.inspect(|coverage| spans.insert(number, coverage.span));
+        }
+        let in_steps = |records| steps(records, TIMES_AT_ONCE);
+        for loser in losers {
+            let Some(coverage) = tracks[loser].coverage else { continue };
+            let mut dropped: HashMap<Moment, u64> = HashMap::default();
+            for step in runs[loser].gaps(&(0..tracks[loser].records)).flat_map(in_steps) {
+                for time in read(loser, step)?.into_iter().filter(|time| !time.is_nat()) {
+                    *dropped.entry(time).or_default() += 1;
+                }
+            }
+            for (other, _) in spans.overlapping(coverage.span) {
+                for step in runs[other].iter().cloned().flat_map(in_steps) {
+                    read(other, step)?.iter().for_each(|time| _ = dropped.remove(time));
+                }
+            }
+            self.kept[loser].lost = dropped.values().sum();
+        }
+        Ok(())
+    }
 }
 
 /// The spans of the tracks that have more than the lowest version.
@@ -112,7 +158,8 @@ impl<'a> Outranking<'a> {
         let lowest = tracks.iter().map(|track| track.version).min();
         let mut spans = SpanIndex::default();
         for (place, track) in tracks.iter().enumerate() {
-            if let Some(coverage) = track.coverage.filter(|_| Some(track.version) != lowest) {
+            let coverage = track.coverage.filter(|coverage| coverage.is_near_name);
+            if let Some(coverage) = coverage.filter(|_| Some(track.version) != lowest) {
                 spans.insert(place, coverage.span);
             }
         }
@@ -149,7 +196,7 @@ struct Cutter<'a> {
     /// How many of `taken` lie before the last stretch.
     passed: usize,
     stretches: Vec<Stretch>,
-    share: Share,
+    kept: KeptRecords,
     /// The first record whose fate is open.
     undecided: u64,
     was_last_kept: bool,
@@ -157,14 +204,14 @@ struct Cutter<'a> {
 
 impl<'a> Cutter<'a> {
     fn new(coverage: &'a Coverage, taken: Vec<Span>, after: Option<Moment>) -> Self {
-        let (stretches, share) = (vec![Stretch::default()], Share::default());
+        let (stretches, kept) = (vec![Stretch::default()], KeptRecords::default());
         Self {
             coverage,
             taken,
             after,
             passed: 0,
             stretches,
-            share,
+            kept,
             undecided: 0,
             was_last_kept: true,
         }
@@ -174,10 +221,10 @@ impl<'a> Cutter<'a> {
         mut self,
         records: u64,
         read: impl Fn(Range<u64>) -> Result<Vec<Moment>>,
-    ) -> Result<(Vec<Stretch>, Share)> {
+    ) -> Result<(Vec<Stretch>, KeptRecords)> {
         for step in steps(0..records, TIMES_AT_ONCE) {
             if self.after.is_none() && self.taken.is_empty() {
-                self.note_time(self.coverage.closing);
+                self.note_time(self.coverage.first_and_last.last);
                 break;
             }
             for (record, time) in step.clone().zip(read(step)?) {
@@ -187,7 +234,7 @@ impl<'a> Cutter<'a> {
         if self.was_last_kept {
             self.keep_until(records);
         }
-        Ok((self.stretches, self.share))
+        Ok((self.stretches, self.kept))
     }
 
     fn decide(&mut self, record: u64, time: Moment) {
@@ -204,7 +251,7 @@ impl<'a> Cutter<'a> {
             (self.undecided, self.was_last_kept) = (record + 1, false);
             return;
         }
-        if passed > self.passed && self.share.times.is_some() {
+        if passed > self.passed && self.kept.times.is_some() {
             self.stretches.push(Stretch::default());
         }
         self.passed = self.passed.max(passed);
@@ -218,7 +265,7 @@ impl<'a> Cutter<'a> {
 
     fn note_time(&mut self, time: Moment) {
         self.stretch().time.get_or_insert(time);
-        self.share.times.get_or_insert(Span { first: time, last: time }).last = time;
+        self.kept.times.get_or_insert(Span { first: time, last: time }).last = time;
     }
 
     fn keep_until(&mut self, end: u64) {
@@ -228,7 +275,7 @@ impl<'a> Cutter<'a> {
             Some(run) if run.end == start => run.end = end,
             _ => runs.push(start..end),
         }
-        self.share.records += end - start;
+        self.kept.records += end - start;
         (self.undecided, self.was_last_kept) = (end, true);
     }
 }
@@ -237,7 +284,6 @@ impl<'a> Cutter<'a> {
 mod tests {
     use super::*;
     use crate::catalogue::series::tests::entry;
-    use crate::catalogue::span::Ends;
     use crate::time::{DAY, NAT};
 
     const STRAY: i64 = 9 * DAY;
@@ -247,8 +293,7 @@ mod tests {
         let moments = |file: usize| files[file].1.iter().map(|&time| Moment::from(time));
         let entries: Vec<_> =
             files.iter().map(|f| entry(&format!("a_19700101_v{}", f.0))).collect();
-        let coverage = |file| moments(file).collect::<Ends>().coverage(&(0..=DAY));
-        let coverages: Vec<_> = (0..files.len()).map(coverage).collect();
+        let coverages: Vec<_> = files.iter().map(|file| Coverage::of_times(file.1)).collect();
         let tracks = (0..files.len()).map(|file| Track {
             version: &entries[file].name.version,
             records: files[file].1.len() as u64,
@@ -263,10 +308,7 @@ mod tests {
             run.records.map(move |record| (run.track, files[run.track].1[record as usize]))
         });
         let records: Vec<_> = records.collect();
-        assert_eq!(
-            order.shares.iter().map(|share| share.records).sum::<u64>(),
-            records.len() as u64
-        );
+        assert_eq!(order.kept.iter().map(|kept| kept.records).sum::<u64>(), records.len() as u64);
         records
     }
 
@@ -291,6 +333,12 @@ mod tests {
     fn a_stray_stays_in_its_place_and_costs_no_record() {
         let records = merged(&[(1, &[1, 2, STRAY]), (1, &[STRAY, 2, 3, 4])]);
         assert_eq!(records, [(0, 1), (0, 2), (0, STRAY), (1, STRAY), (1, 3), (1, 4)]);
+    }
+
+    #[test]
+    fn a_file_with_no_time_near_its_name_trims_nothing() {
+        let records = merged(&[(2, &[-STRAY, STRAY]), (1, &[1, 2]), (2, &[3])]);
+        assert_eq!(records, [(0, -STRAY), (0, STRAY), (1, 1), (1, 2), (2, 3)]);
     }
 
     #[test]

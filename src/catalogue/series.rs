@@ -5,7 +5,9 @@ use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::name::{Dates, FileName, Release};
+use super::date::Period;
+use super::name::{Dates, FileName};
+use super::version::FileVersion;
 use crate::time::DAY;
 
 /// A CDF below some directory, whose name has a date or is a master's.
@@ -27,7 +29,9 @@ pub struct Slot {
     pub files: Vec<Arc<Entry>>,
     pub dates: Dates,
     /// When the names say that the records lie. The last date is taken to last the usual step.
-    pub said: RangeInclusive<i64>,
+    pub name_time_range: RangeInclusive<i64>,
+    /// From its date to its end date, or else for one usual step, without any spill.
+    pub nominal: Period,
     /// Whether nothing says when it ends: it has no end date, and no file comes after it.
     pub is_open_ended: bool,
     /// The latest time that this slot or an earlier one may hold.
@@ -49,7 +53,7 @@ pub struct Series {
 
 impl Slot {
     pub fn latest_time(&self) -> i64 {
-        if self.is_open_ended { i64::MAX } else { *self.said.end() }
+        if self.is_open_ended { i64::MAX } else { *self.name_time_range.end() }
     }
 }
 
@@ -58,7 +62,7 @@ fn dates_of(file: &Entry) -> Dates {
 }
 
 /// What the names in one slot share.
-fn slot_key(file: &Entry) -> (Dates, &[u64], &str, &str, Option<&Release>) {
+fn slot_key(file: &Entry) -> (Dates, &[u64], &str, &str, Option<&FileVersion>) {
     let FileName { counters, counted, kind, version, is_version_marked, .. } = &file.name;
     (dates_of(file), counters, counted, kind, (!is_version_marked).then_some(version))
 }
@@ -87,10 +91,12 @@ impl Series {
             let next = starts.get(starts.partition_point(|&start| start <= dates.start)).copied();
             let stated_end = dates.end.max(next).unwrap_or(dates.start.saturating_add(step));
             let end = stated_end.max(dates.period_end).saturating_add(step / 2);
+            let nominal_end = dates.end.unwrap_or(dates.start.saturating_add(step));
             let mut slot = Slot {
+                nominal: Period { start: dates.start, end: nominal_end.max(dates.period_end) },
                 files: same.into(),
                 dates,
-                said: dates.start.saturating_sub(step / 2)..=end - 1,
+                name_time_range: dates.start.saturating_sub(step / 2)..=end - 1,
                 is_open_ended: next.is_none() && dates.end.is_none(),
                 reach,
             };
@@ -105,7 +111,7 @@ impl Series {
     /// The places of the slots whose names could hold one of these times.
     pub fn could_hold(&self, times: &RangeInclusive<i64>) -> impl Iterator<Item = usize> {
         let first = self.slots.partition_point(|slot| slot.reach < *times.start());
-        let end = self.slots.partition_point(|slot| slot.said.start() <= times.end());
+        let end = self.slots.partition_point(|slot| slot.name_time_range.start() <= times.end());
         (first..end).filter(|&place| self.slots[place].latest_time() >= *times.start())
     }
 
@@ -148,15 +154,12 @@ impl Datasets {
                 b.name.version.cmp(&a.name.version).then(nearest_first)
             });
         }
-        let mut of_kinds = Vec::new();
+        // Files that have a name before their date come first, and a kind gives way to them.
+        let mut taken: BTreeSet<String> = dated.keys().cloned().collect();
         for (name, files) in dated {
-            let (bare, kinds) = split_into_kinds(&name, files);
+            let (bare, kinds) = split_into_kinds(&name, files, &mut taken);
             datasets.by_name.insert(name, bare);
-            of_kinds.extend(kinds);
-        }
-        for (name, series) in of_kinds {
-            // Files that have this very name before their date come first.
-            datasets.by_name.entry(name).or_insert(series);
+            datasets.by_name.extend(kinds);
         }
         datasets
     }
@@ -184,24 +187,31 @@ fn kinds_share_a_date(files: &[Arc<Entry>]) -> bool {
 }
 
 /// The series of the bare name, and that of each kind with its name.
-fn split_into_kinds(name: &str, files: Vec<Arc<Entry>>) -> (Series, Vec<(String, Series)>) {
+fn split_into_kinds(
+    name: &str,
+    files: Vec<Arc<Entry>>,
+    taken: &mut BTreeSet<String>,
+) -> (Series, Vec<(String, Series)>) {
     let mut by_kind: BTreeMap<&str, Vec<Arc<Entry>>> = BTreeMap::new();
     for file in &files {
         by_kind.entry(&file.name.kind).or_default().push(file.clone());
     }
     let are_separate = by_kind.len() > 1 && kinds_share_a_date(&files);
-    let full_name = |kind: &&str| format!("{name}_{kind}");
-    let with_words = by_kind.iter().filter(|(kind, _)| !kind.is_empty());
-    let kinds = with_words.map(|(kind, files)| {
-        (full_name(kind), Series { is_listed: are_separate, ..Series::new(files.clone()) })
-    });
-    let kinds = kinds.collect();
+    let mut kinds = Vec::new();
+    for (kind, files) in by_kind.iter().filter(|(kind, _)| !kind.is_empty()) {
+        let mut full_name = format!("{name}_{kind}");
+        while !taken.insert(full_name.clone()) {
+            full_name.insert(name.len(), '_');
+        }
+        kinds.push((full_name, Series { is_listed: are_separate, ..Series::new(files.clone()) }));
+    }
     if !are_separate {
         return (Series::new(files), kinds);
     }
     // The kind without words sorts first.
     let (_, first) = by_kind.pop_first().expect("there are two kinds");
-    let other_kinds = by_kind.keys().map(full_name).collect();
+    let others = &kinds[kinds.len() - by_kind.len()..];
+    let other_kinds = others.iter().map(|(name, _)| name.clone()).collect();
     (Series { other_kinds, ..Series::new(first) }, kinds)
 }
 
@@ -275,6 +285,15 @@ pub mod tests {
             ["a_20190301_x", "b_20190301"]
         );
         assert_eq!(bare.map(|series| series.other_kinds.join(" ")), ["a_y", "b_x"]);
+    }
+
+    #[test]
+    fn a_kind_is_listed_even_if_a_dataset_has_its_name() {
+        let all = datasets(&["a_20190301", "a_20190301_x", "a_x_20190302"]);
+        let listed = all.listed().map(|(name, series)| (name, &*series.slots[0].files[0].below));
+        let wanted = [("a", "a_20190301"), ("a__x", "a_20190301_x"), ("a_x", "a_x_20190302")];
+        assert_eq!(Vec::from_iter(listed), wanted);
+        assert_eq!(all.find("a").unwrap().other_kinds, ["a__x"]);
     }
 
     #[test]

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use crate::base::Result;
 use crate::time::{DAY, NAT};
 
 /// How many times at each end of an axis make its span.
 pub const END_TIMES: u64 = 16;
 
 /// A time that keeps its order within a leap second and a nanosecond.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment {
     /// A datetime64.
     pub time: i64,
@@ -87,39 +88,69 @@ impl FromIterator<Moment> for Ends {
     }
 }
 
-/// What the ends of an axis show, given the file's name.
+impl Ends {
+    /// From the earliest to the latest.
+    fn span(&self) -> Option<Span> {
+        Some(Span { first: *self.0.iter().min()?, last: *self.0.iter().max()? })
+    }
+
+    /// From the time of the first record to that of the last.
+    fn first_and_last(&self) -> Option<Span> {
+        Some(Span { first: *self.0.first()?, last: *self.0.last()? })
+    }
+}
+
+/// When the records of one axis of a file lie. A time over a day from what the file's name says is
+/// a *stray*, which costs no other file a record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Coverage {
+    /// Of the times that are no strays, or of all if there are no others.
     pub span: Span,
-    /// The times of the first and last record that are neither NaT nor strays.
-    pub opening: Moment,
-    pub closing: Moment,
-    /// A time outside these is a stray.
+    /// Likewise the times of the first and the last record.
+    pub first_and_last: Span,
+    /// With the strays, unless they are so few among the ends as to be mere slips.
+    pub whole_span: Span,
+    /// Whether some time is no stray.
+    pub is_near_name: bool,
     plausible: RangeInclusive<i64>,
 }
 
-impl Ends {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// `None` if there is no time. `said` is when the file's name says that it lies.
-    pub fn coverage(&self, said: &RangeInclusive<i64>) -> Option<Coverage> {
-        let inside = self.0.iter().filter(|moment| said.contains(&moment.time)).count();
-        let plausible = match 2 * inside > self.0.len() {
-            true => said.start().saturating_sub(DAY)..=said.end().saturating_add(DAY),
-            false => i64::MIN..=i64::MAX,
-        };
-        let times = self.0.iter().copied().filter(|moment| plausible.contains(&moment.time));
-        let span = Span { first: times.clone().min()?, last: times.clone().max()? };
-        let (opening, closing) = (times.clone().next()?, times.clone().next_back()?);
-        Some(Coverage { span, opening, closing, plausible })
-    }
-}
-
 impl Coverage {
+    /// `None` if there is no time. `ends_within` finds the axis's ends among some times, and is
+    /// called only if `ends` has a stray.
+    pub fn of(
+        ends: &Ends,
+        name_time_range: &RangeInclusive<i64>,
+        ends_within: impl FnOnce(&RangeInclusive<i64>) -> Result<Ends>,
+    ) -> Result<Option<Self>> {
+        let (start, end) = (name_time_range.start(), name_time_range.end());
+        let plausible = start.saturating_sub(DAY)..=end.saturating_add(DAY);
+        let strays = ends.0.iter().filter(|moment| !plausible.contains(&moment.time)).count();
+        let near = if strays == 0 { ends.clone() } else { ends_within(&plausible)? };
+        let is_near_name = !near.0.is_empty();
+        let counting = if is_near_name { &near } else { ends };
+        let (Some(span), Some(first_and_last)) = (counting.span(), counting.first_and_last())
+        else {
+            return Ok(None);
+        };
+        let whole_span = match ends.span() {
+            Some(all) if 2 * strays >= ends.0.len() => all.join(span),
+            _ => span,
+        };
+        Ok(Some(Self { span, first_and_last, whole_span, is_near_name, plausible }))
+    }
+
     pub fn is_stray(&self, moment: Moment) -> bool {
         !moment.is_nat() && !self.plausible.contains(&moment.time)
+    }
+
+    /// Of a few times, which are all of an axis, in a file that is named after 1970-01-01.
+    #[cfg(test)]
+    pub fn of_times(times: &[i64]) -> Option<Self> {
+        let within = |wanted: &RangeInclusive<i64>| {
+            Ok(times.iter().filter(|time| wanted.contains(time)).map(|&time| time.into()).collect())
+        };
+        Self::of(&within(&(i64::MIN..=i64::MAX)).unwrap(), &(0..=DAY), within).unwrap()
     }
 }
 
@@ -151,8 +182,7 @@ mod tests {
     use super::*;
 
     fn span_of(times: &[i64]) -> Option<RangeInclusive<i64>> {
-        let ends: Ends = times.iter().map(|&time| Moment::from(time)).collect();
-        ends.coverage(&(0..=DAY)).map(|coverage| coverage.span.times())
+        Coverage::of_times(times).map(|coverage| coverage.span.times())
     }
 
     #[test]
@@ -163,8 +193,9 @@ mod tests {
     }
 
     #[test]
-    fn nothing_strays_unless_most_times_agree_with_the_name() {
-        assert_eq!(span_of(&[5, 9 * DAY]), Some(5..=9 * DAY));
+    fn strays_make_the_span_only_of_a_file_that_has_no_other_time() {
+        assert_eq!(span_of(&[5, 8 * DAY, 9 * DAY]), Some(5..=5));
+        assert_eq!(span_of(&[8 * DAY, 9 * DAY]), Some(8 * DAY..=9 * DAY));
     }
 
     #[test]

@@ -6,10 +6,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashSet;
 
+use super::date::{self, Period};
 use super::name::FileName;
 use super::series::{Datasets, Entry};
 use crate::base::threads::Parallel;
@@ -32,13 +34,13 @@ pub enum Scope {
     Masters,
 }
 
-/// A directory or a link that could not be looked at, for a lasting reason.
+/// A directory that cannot be listed for a lasting reason, and may hold files of any dataset.
 pub struct Failure {
     /// Its path below the top directory.
     pub below: String,
-    /// The dataset that its name belongs to. `None` for a directory, which may hold any.
-    pub dataset: Option<String>,
-    pub cause: String,
+    /// The dates that its path stands for, if any.
+    pub period: Option<Period>,
+    pub cause: Error,
 }
 
 pub struct Catalogue {
@@ -65,6 +67,12 @@ struct Detour {
 /// Whether an error is a fact about a name, and no passing fault of the storage.
 pub fn is_lasting(error: &Error) -> bool {
     error.is_unreachable() || error.is_damage() || error.leads_nowhere()
+}
+
+/// Such as `.Trash-1000`, `#recycle` and `@eaDir`, which are closed to users and hold no data.
+fn is_system_directory(name: &str) -> bool {
+    name.starts_with(['.', '#', '@', '$'])
+        || ["lost+found", "System Volume Information"].contains(&name)
 }
 
 fn target_of(found: &Result<Found>) -> Option<(PathBuf, FileId)> {
@@ -138,7 +146,7 @@ impl Walker {
                     Err(error) if directory == 0 => return Err(error),
                     Err(error) => {
                         let below = self.prefixes[directory].trim_end_matches('/').into();
-                        self.fail(below, None, error)?;
+                        self.fail(below, error)?;
                     }
                 }
             }
@@ -202,11 +210,20 @@ impl Walker {
         match found {
             Ok(_) if is_file => self.entries.extend(parsed.map(|p| entry(p, below, !is_plain))),
             Ok(found) => self.descend(found, below),
+            Err(error) if !is_lasting(&error) => return Err(error.about(below)),
             Err(error) if kind == Some(FileKind::Directory) && error.is_denied() => {
-                self.fail(below, None, error)?;
+                self.fail(below, error)?;
             }
-            Err(error) if is_lasting(&error) && parsed.is_none() => {}
-            Err(error) => self.fail(below, parsed.map(|parsed| parsed.dataset), error)?,
+            // Its merge finds that it cannot be opened.
+            Err(_) if parsed.is_some() => {
+                self.entries.extend(parsed.map(|p| entry(p, below, true)))
+            }
+            Err(error)
+                if !is_plain && date::of_directory(None, &name.to_string_lossy()).is_some() =>
+            {
+                self.fail(below, error)?;
+            }
+            Err(_) => {}
         }
         Ok(())
     }
@@ -218,11 +235,14 @@ impl Walker {
         }
     }
 
-    fn fail(&mut self, below: String, dataset: Option<String>, error: Error) -> Result<()> {
-        if !is_lasting(&error) {
-            return Err(error.about(below));
+    fn fail(&mut self, below: String, cause: Error) -> Result<()> {
+        if !is_lasting(&cause) {
+            return Err(cause.about(below));
         }
-        self.catalogue.failures.push(Failure { below, dataset, cause: error.message });
+        if !below.split('/').any(is_system_directory) {
+            let period = below.split('/').fold(None, date::of_directory);
+            self.catalogue.failures.push(Failure { below, period, cause });
+        }
         Ok(())
     }
 }

@@ -54,6 +54,8 @@ pub struct Header {
     pub(super) attribute_list: List,
     /// What is wrong with a file that can still be read in part.
     pub damage: Vec<String>,
+    /// Whether the damage may have cost variables.
+    pub variables_lost: bool,
     /// Whether the damage may have cost attributes.
     pub attributes_lost: bool,
     /// The size of all descriptor records.
@@ -119,7 +121,7 @@ pub struct Entry {
 }
 
 /// An entry's elements, decoded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Value {
     pub ty: DataType,
     pub bytes: Vec<u8>,
@@ -232,6 +234,7 @@ impl Header {
             has_attributes: true,
             attribute_list: List::default(),
             damage: Vec::new(),
+            variables_lost: false,
             attributes_lost: false,
             bytes: 0,
         }

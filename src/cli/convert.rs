@@ -3,19 +3,19 @@
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Args, ValueHint};
 use indicatif::{ProgressBar, ProgressFinish};
 
 use super::interruption::Interruption;
+use super::omissions::warn;
 use super::output::complain;
 use super::progress::{progress_bar, while_fetching};
-use super::source::{Checksums, Source, SourceFlags};
-use crate::base::{Context, Result, error};
-use crate::dataset::Dataset;
+use super::source::{ChecksumFlags, Checksums, Source, SourceFlags};
+use crate::base::{Context, Result, ensure, error};
 use crate::namespace::Contents;
 use crate::serve::convert::{NewCdf, Table};
-use crate::serve::info::omission;
 use crate::serve::new_file::{IfTaken, NewFile, directory_of};
 
 #[derive(Args)]
@@ -32,9 +32,8 @@ pub struct Convert {
     /// Replace OUT if it exists
     #[arg(long)]
     force: bool,
-    /// Check each file's MD5 before converting its values
-    #[arg(long)]
-    verify: bool,
+    #[command(flatten)]
+    checksums: ChecksumFlags,
     #[command(flatten)]
     flags: SourceFlags,
 }
@@ -63,14 +62,16 @@ impl Convert {
     fn checksums(&self, output: Output) -> Checksums {
         let is_view = self.source.iter().any(|name| name.as_encoded_bytes().starts_with(b"@"));
         let is_whole_copy = output == Output::Cdf && self.vars.is_empty() && !is_view;
-        if self.verify || is_whole_copy { Checksums::Verify } else { Checksums::Trust }
+        match self.checksums.checksums() {
+            Checksums::VerifyLocal if is_whole_copy => Checksums::Verify,
+            asked => asked,
+        }
     }
 
     fn create(&self, source: &Source, interruption: &Interruption) -> Result<NewFile> {
         let if_taken = if self.force { IfTaken::Replace } else { IfTaken::Refuse };
-        let file = NewFile::create(&self.out, source.attr.mode, if_taken)?;
-        interruption.remove_first(file.temporary_path());
-        Ok(file)
+        let create = || NewFile::create(&self.out, source.attr.mode, if_taken);
+        interruption.begin(create, NewFile::temporary_path)
     }
 }
 
@@ -86,49 +87,28 @@ pub fn convert(arguments: &Convert) -> Result<ExitCode> {
             "{name} is a directory; `cdffs info` lists the merges below it"
         ));
     };
-    warn(&dataset).about(name)?;
+    ensure!(dataset.schema.file.is_some(), Damaged, "{name}: {}", dataset.schema.errors.join("; "));
+    let what = format!("{name} to {}", arguments.out.display());
+    let warn = |chosen: &[Arc<str>]| warn(&dataset, (!arguments.vars.is_empty()).then_some(chosen));
+    if output == Output::Cdf {
+        let stem = arguments.out.file_stem().unwrap_or_default().to_string_lossy();
+        let mut cdf = NewCdf::of(&dataset, &arguments.vars, &stem, &files).about(name)?;
+        warn(&cdf.chosen());
+        if !source.is_verified {
+            cdf.leave_out_checksum();
+        }
+        let out = arguments.create(&source, &interruption)?;
+        write_cdf(cdf, &out).about(what)?;
+        return out.finish().map(|()| ExitCode::SUCCESS);
+    }
+    let table = Table::of(&dataset, &arguments.vars).inspect_err(|_| warn(&[])).about(name)?;
+    warn(&table.chosen);
     if output == Output::Printed {
-        let table = Table::of(&dataset, &arguments.vars).about(name)?;
         return print_table(&table).about(name).map(|()| ExitCode::SUCCESS);
     }
     let out = arguments.create(&source, &interruption)?;
-    let what = format!("{name} to {}", arguments.out.display());
-    if output == Output::Csv {
-        let table = Table::of(&dataset, &arguments.vars).about(name)?;
-        write_table(&table, &out).about(what)?;
-    } else {
-        let mut cdf = NewCdf::of(&dataset, &arguments.vars, &files).about(name)?;
-        if checksums == Checksums::Trust {
-            cdf.leave_out_checksum();
-        }
-        write_cdf(cdf, &out).about(what)?;
-    }
+    write_table(&table, &out).about(what)?;
     out.finish().map(|()| ExitCode::SUCCESS)
-}
-
-/// The converted file has no place for what the view has to say.
-fn warn(dataset: &Dataset) -> Result<()> {
-    let left_out = dataset.schema.left_out.iter().flatten();
-    let variables = &dataset.schema.variables;
-    list("warning:", [dataset.warnings()?, variables.misfits()].concat());
-    let axes: Vec<_> = variables.iter().filter(|variable| variable.is_axis()).collect();
-    if !axes.is_empty() && axes.iter().all(|axis| axis.records == 0) {
-        complain(
-            &"warning: there are no records here; `cdffs info` shows the times that there are",
-        );
-    }
-    list("left out", left_out.map(omission).collect());
-    Ok(())
-}
-
-fn list(prefix: &str, items: Vec<String>) {
-    const MOST: usize = 20;
-    for item in items.iter().take(MOST) {
-        complain(&format!("{prefix} {item}"));
-    }
-    if items.len() > MOST {
-        complain(&format!("{prefix} {} more, which `cdffs info` lists", items.len() - MOST));
-    }
 }
 
 fn bar_of_rows(table: &Table) -> ProgressBar {

@@ -1,14 +1,15 @@
 //! Removes an unfinished file when Ctrl-C or a `kill` ends the command.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use nix::sys::signal::{SigSet, Signal, raise};
+use parking_lot::Mutex;
 
 use crate::base::{Result, process};
 
 pub struct Interruption {
-    unfinished: Arc<OnceLock<PathBuf>>,
+    unfinished: Arc<Mutex<Option<PathBuf>>>,
 }
 
 impl Interruption {
@@ -20,12 +21,14 @@ impl Interruption {
         let signals: SigSet =
             signals.filter(|&signal| ignored >> (signal as u32 - 1) & 1 == 0).collect();
         signals.thread_block()?;
-        let unfinished = Arc::new(OnceLock::new());
+        let unfinished = Arc::new(Mutex::new(None::<PathBuf>));
         let interruption = Self { unfinished: unfinished.clone() };
         std::thread::Builder::new().spawn(move || {
             let signal = signals.wait()?;
-            if let Some(path) = unfinished.get() {
-                let _ = std::fs::remove_file(path);
+            // The lock stays taken, so that no other file is begun.
+            let unfinished = unfinished.lock();
+            if let Some(path) = &*unfinished {
+                remove(path);
             }
             signals.thread_unblock()?;
             raise(signal)
@@ -33,7 +36,21 @@ impl Interruption {
         Ok(interruption)
     }
 
-    pub fn remove_first(&self, path: &Path) {
-        self.unfinished.get_or_init(|| path.into());
+    /// Begins a file or a directory, which is removed if a signal comes before the next is begun.
+    pub fn begin<T>(
+        &self,
+        create: impl FnOnce() -> Result<T>,
+        path_of: impl FnOnce(&T) -> &Path,
+    ) -> Result<T> {
+        let mut unfinished = self.unfinished.lock();
+        let new = create()?;
+        *unfinished = Some(path_of(&new).into());
+        Ok(new)
     }
+}
+
+/// A directory that is still being written to may take several tries.
+fn remove(path: &Path) {
+    let _ = std::fs::remove_file(path);
+    let _ = (0..100).find(|_| std::fs::remove_dir_all(path).is_ok() || !path.exists());
 }

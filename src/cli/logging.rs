@@ -3,7 +3,8 @@
 use std::fmt::Debug;
 use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
@@ -22,8 +23,9 @@ static TO_SYSLOG: AtomicBool = AtomicBool::new(false);
 pub fn start(command: &Command) {
     // Only a daemon logs what is merely of interest.
     let ours = if matches!(command, Command::Mount(_)) { Level::INFO } else { Level::WARN };
-    // These two show a dataset's warnings themselves.
-    let shows_warnings = matches!(command, Command::Info(_) | Command::Convert(_));
+    // These show a dataset's warnings themselves.
+    let shows_warnings =
+        matches!(command, Command::Info(_) | Command::Convert(_) | Command::Export(_));
     let of_the_tree = if shows_warnings { Level::ERROR } else { ours };
     // fuser warns of every call that a file system leaves out, as this one does on purpose.
     let wanted = Targets::new()

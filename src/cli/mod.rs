@@ -13,6 +13,7 @@ mod logging;
 mod mount;
 mod mount_options;
 mod mount_point;
+mod omissions;
 mod output;
 mod progress;
 mod remote_flags;

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueHint};
 
-use super::mount_point;
 use super::remote_flags::RemoteFlags;
-use super::status;
+use super::{mount_point, status};
 use crate::base::mounts::MountTable;
 use crate::base::{Context, Result, ensure, error};
 use crate::namespace::{Attr, Contents, Options, ROOT, Status, Tree, shown_name};
@@ -28,16 +27,38 @@ pub struct SourceFlags {
     remote: RemoteFlags,
 }
 
+#[derive(Args)]
+pub struct ChecksumFlags {
+    /// Check the MD5 of files behind a URL too, which downloads all of them
+    #[arg(long)]
+    verify: bool,
+    /// Do not check the MD5 of local files
+    #[arg(long, conflicts_with = "verify")]
+    no_verify: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Checksums {
     Trust,
+    VerifyLocal,
     Verify,
+}
+
+impl ChecksumFlags {
+    pub fn checksums(&self) -> Checksums {
+        match self {
+            Self { verify: true, .. } => Checksums::Verify,
+            Self { no_verify: true, .. } => Checksums::Trust,
+            _ => Checksums::VerifyLocal,
+        }
+    }
 }
 
 pub struct Source {
     pub tree: Tree,
     /// Of what the path ends at.
     pub attr: Attr,
+    pub is_verified: bool,
     /// Empty at the top of the tree.
     pub last_name: OsString,
     /// As the user gave it, less any credentials.
@@ -56,14 +77,18 @@ impl Source {
             None => (locate(&locator, given)?, None),
         };
         let mut options = Options { cache_size: CACHE_BYTES, ..Options::default() };
-        options.policy.verify = checksums == Checksums::Verify;
+        let is_verified = match checksums {
+            Checksums::VerifyLocal => archive.local_root().is_some(),
+            other => other == Checksums::Verify,
+        };
+        options.policy.verify = is_verified;
         if let Some(masters) = flags.masters.as_ref().or(masters.as_ref()) {
             options.masters = Some(locator.archive(masters, Bounds::default()).about("--masters")?);
         }
         let tree = Tree::new(archive, options).about(name.display())?;
         let attr = look_up(&tree, &names).about(name.display())?;
         let last_name = names.pop().unwrap_or_default();
-        Ok(Self { tree, attr, last_name, name: name.to_string_lossy().into() })
+        Ok(Self { tree, attr, is_verified, last_name, name: name.to_string_lossy().into() })
     }
 
     pub fn contents(&self) -> Result<Contents> {

@@ -3,6 +3,8 @@
 use foldhash::HashMap;
 
 use super::schema::{VariableSchema, Variables};
+use super::tables::Table;
+use super::warning::Warning;
 
 /// Whether a variable must have as many records as its axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,19 +15,22 @@ pub enum Lengths {
 }
 
 impl Variables {
-    /// A sentence for each variable that has no axis because its DEPEND_0 has another length.
-    pub fn misfits(&self) -> Vec<String> {
+    /// For each variable that has no axis because the time in its DEPEND_0 has another length.
+    pub fn misfits(&self) -> Vec<Warning> {
         let misfit = |variable: &VariableSchema| {
             let times = &self[self.target(variable, "DEPEND_0")?];
             let (own, theirs) = (variable.records, times.records);
-            let is_misfit = own != theirs && own > 0 && theirs > 0 && !times.is_virtual();
-            is_misfit.then(|| {
-                format!(
-                    "{} has no time axis: its record count is {own}, and that of its DEPEND_0, {}, \
-                     is {theirs}; if you wrote it, check the dtype",
-                    variable.name, times.name
-                )
-            })
+            let is_table = variable.is_coordinate && own == 1;
+            let is_misfit = own != theirs && own > 0 && theirs > 0 && !is_table;
+            if !is_misfit || !holds_times(times) || times.is_virtual() {
+                return None;
+            }
+            let text = format!(
+                "it has no time axis, since its record count is {own}, and that of its DEPEND_0, \
+ {}, is {theirs}; if you wrote it, check the dtype",
+                times.name
+            );
+            Some(Warning::about(&variable.name, text))
         };
         let lacks_axis =
             |v: &&VariableSchema| v.record_varying && v.axis.is_none() && !v.is_virtual();
@@ -40,7 +45,10 @@ impl Variables {
             // The file's only time of some length may itself follow a DEPEND_0 of another one.
             let axis = axes[place].and_then(|axis| axes[axis]);
             axes[place] = axis;
-            self.set_axis(place, axis.map(|axis| self[axis].name.clone()));
+            self.get_mut(place).axis = axis.map(|axis| self[axis].name.clone());
+        }
+        for (index, _) in Vec::from_iter(self.coordinates()) {
+            self.get_mut(index).is_coordinate = true;
         }
     }
 }
@@ -55,6 +63,7 @@ struct Rules<'a> {
     /// For each length, the only time variable that has it, or `None` if there are several.
     only_time: HashMap<u64, Option<usize>>,
     has_depend_time: bool,
+    tables: Vec<Option<Table>>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,8 +85,8 @@ impl Pointers {
     }
 }
 
-fn is_time_series(variable: &VariableSchema) -> bool {
-    variable.is_series() && variable.is_time()
+fn holds_times(variable: &VariableSchema) -> bool {
+    variable.is_time() || variable.unix_unit().is_some()
 }
 
 /// `None` for a length that several of these variables have.
@@ -103,10 +112,11 @@ impl<'a> Rules<'a> {
             pointers,
             is_named: vec![false; variables.len()],
             only_time: HashMap::default(),
+            tables: variables.tables(),
         };
         for place in places.clone() {
             let Pointers { depend_0, depend_time } = rules.pointers[place];
-            let epoch = depend_0.filter(|&epoch| rules.is_usable_time(epoch));
+            let epoch = depend_0.filter(|&epoch| rules.can_be_named(epoch));
             for named in epoch.into_iter().chain(depend_time) {
                 rules.is_named[named] |= !rules.is_junk(named);
             }
@@ -127,12 +137,18 @@ impl<'a> Rules<'a> {
     }
 
     fn is_usable_time(&self, place: usize) -> bool {
-        is_time_series(&self.variables[place]) && !self.is_junk(place)
+        self.variables[place].is_time() && self.can_be_named(place)
+    }
+
+    /// Whether it is an axis if a DEPEND_0 names it.
+    fn can_be_named(&self, index: usize) -> bool {
+        let variable = &self.variables[index];
+        variable.is_series() && holds_times(variable) && !self.is_junk(index)
     }
 
     fn axis_of(&self, place: usize) -> Option<usize> {
         let variable = &self.variables[place];
-        if !variable.record_varying {
+        if !variable.record_varying || self.tables[place].is_some() {
             return None;
         }
         if self.is_named[place] {
@@ -144,7 +160,7 @@ impl<'a> Rules<'a> {
             let axis = &self.variables[axis];
             self.lengths == Lengths::MayDiffer && axis.records > 0 && !axis.is_virtual()
         };
-        let epoch = depend_0.filter(|&epoch| self.is_usable_time(epoch));
+        let epoch = depend_0.filter(|&epoch| self.can_be_named(epoch));
         let seconds = depend_time.filter(|&seconds| self.is_named[seconds]);
         let named = epoch.filter(is_as_long).or(seconds.filter(is_as_long));
         if let Some(axis) = named.or(epoch.filter(can_be_fitted)) {

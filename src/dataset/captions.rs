@@ -35,7 +35,7 @@ impl Dataset {
             return Ok(Some(units.trim().into()));
         }
         let Some(pointed) = self.pointed_to(variable, "UNIT_PTR") else { return Ok(None) };
-        let mut units = first_texts(&pointed)?;
+        let mut units = pointed.despite_refusal().first_texts()?;
         units.retain(|unit| !unit.is_empty());
         units.dedup();
         Ok((!units.is_empty()).then(|| units.join(", ")))
@@ -50,7 +50,7 @@ impl Dataset {
     ) -> Result<Option<Vec<String>>> {
         for prefix in ["LABL_PTR", "LABEL", "DEPEND"] {
             let Some(pointed) = self.along(variable, prefix, dimension) else { continue };
-            let labels = first_texts(&pointed)?;
+            let labels = pointed.first_texts()?;
             if are_distinct(&labels) && !pointed.changes_by_record() {
                 return Ok(Some(labels));
             }
@@ -64,7 +64,8 @@ impl Dataset {
         (!scale.ty.is_text() && !scale.is_time()).then_some(scale)
     }
 
-    /// A constant [`Self::scale`] as text, with its units.
+    /// A constant [`Self::scale`] as text, with its units, and with no more digits than it takes to
+    /// tell its values apart.
     pub fn scale_as_labels(
         &self,
         variable: &VariableSchema,
@@ -73,10 +74,23 @@ impl Dataset {
         let scale = self.scale(variable, dimension).filter(|scale| !scale.changes_by_record());
         let Some(scale) = scale else { return Ok(None) };
         let (scalar, units) = (scale.ty.scalar(), self.units(&scale)?.unwrap_or_default());
-        let label = |value: &[u8]| format!("{} {units}", briefly(scalar.read(value)));
         let record = scale.values.open()?.to_vec(0..scale.record_bytes())?;
-        let labels: Vec<String> = record.chunks(scalar.size()).map(label).collect();
-        Ok(are_distinct(&labels).then_some(labels))
+        let with_digits = |digits| {
+            let label = |value| format!("{} {units}", briefly(scalar.read(value), digits));
+            record.chunks(scalar.size()).map(|value| label(value).trim_end().into()).collect()
+        };
+        Ok([4, 7, 17]
+            .into_iter()
+            .map(with_digits)
+            .find(|labels: &Vec<String>| are_distinct(labels)))
+    }
+
+    /// A DEPEND_n that gives each index along a dimension a lower and an upper edge.
+    pub fn edges(&self, variable: &VariableSchema, dimension: usize) -> Option<Variable> {
+        let edges = self.pointed_to(variable, &format!("DEPEND_{}", dimension + 1))?;
+        let size = *variable.dims.get(dimension)?;
+        let fits = edges.dims == [2, size] || edges.dims == [size, 2];
+        (fits && !edges.ty.is_text() && !edges.is_time()).then_some(edges)
     }
 
     /// The variable that a numbered pointer names, if it has a value for each place.
@@ -96,6 +110,16 @@ impl Variable {
     fn changes_by_record(&self) -> bool {
         self.records > 1
     }
+
+    /// The strings of the first record, without their padding. Numbers have none.
+    pub fn first_texts(&self) -> Result<Vec<String>> {
+        if !self.ty.is_text() || self.records == 0 || self.record_bytes() > MOST_TEXT_BYTES {
+            return Ok(Vec::new());
+        }
+        let record = self.values.open()?.to_vec(0..self.record_bytes())?;
+        let trimmed = |value| decode(value).trim_matches([' ', '\0']).to_owned();
+        Ok(record.chunks(self.value_bytes() as usize).map(trimmed).collect())
+    }
 }
 
 fn are_distinct(labels: &[String]) -> bool {
@@ -104,20 +128,11 @@ fn are_distinct(labels: &[String]) -> bool {
     !labels.is_empty() && distinct.len() == labels.len()
 }
 
-/// The strings of the first record, without their padding. Numbers have none.
-fn first_texts(variable: &Variable) -> Result<Vec<String>> {
-    if !variable.ty.is_text() || variable.record_bytes() > MOST_TEXT_BYTES {
-        return Ok(Vec::new());
-    }
-    let record = variable.values.open()?.to_vec(0..variable.record_bytes())?;
-    let trimmed = |value| decode(value).trim_matches([' ', '\0']).to_owned();
-    Ok(record.chunks(variable.value_bytes() as usize).map(trimmed).collect())
-}
-
-/// A float with four significant digits at most.
-fn briefly(number: Number) -> String {
+/// A float with so many significant digits at most.
+fn briefly(number: Number, digits: usize) -> String {
     let Number::Real(real) = number else { return number.to_string() };
-    let rounded: f64 = format!("{real:.3e}").parse().expect("a float's own text is a number");
+    let rounded: f64 =
+        format!("{real:.*e}", digits - 1).parse().expect("a float's own text is a number");
     let is_plain = rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs());
     if is_plain { rounded.to_string() } else { format!("{rounded:e}") }
 }

@@ -7,6 +7,7 @@ use super::leap_seconds::leap_second_warning;
 use super::schema::{Description, Schema};
 use super::stems;
 use super::values::{Cdf, Dataset, Values, Variable};
+use super::warning::Warning;
 use crate::base::{Error, Id, Result};
 use crate::cdf::Header;
 use crate::file::{StoredVariable, Version};
@@ -19,9 +20,9 @@ impl Dataset {
         let mut schema = Schema::of_header(&header, version.envelope.compression());
         schema.variables.assign_axes(Lengths::MustAgree);
         let numbers = 0..header.variables.len();
-        schema.warnings.extend(leap_second_warning(caller, version, &header, numbers.clone())?);
-        let stat = version.stat();
-        schema.fingerprint = Id::of((stat.size(), stat.modified.seconds));
+        let warning = leap_second_warning(caller, version, &header, numbers.clone())?;
+        schema.warnings.extend(warning.map(Warning::from));
+        schema.fingerprint = version.fingerprint();
         let stored = numbers.map(|number| version.variable(&header, number));
         let values = stored.map(|stored| Values::of_stored(caller, stored)).collect();
 
@@ -46,10 +47,8 @@ impl Dataset {
         let stored = &outline.variables[number];
 
         let mut dataset = Self::new(version.id(), Schema::default(), Vec::new());
-        dataset
-            .schema
-            .warnings
-            .extend(leap_second_warning(caller, version, outline, [number]).ok()?);
+        let warning = leap_second_warning(caller, version, outline, [number]).ok()?;
+        dataset.schema.warnings.extend(warning.map(Warning::from));
         let description = Description::without_attributes(stored).into();
         dataset.push(Variable {
             schema: dataset.schema.variables.next(&name, stored.records(), description),

@@ -3,9 +3,12 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use super::merge::Merges;
+use super::masters::MasterChoice;
+use super::merge::{Merge, Merges};
+use super::schema::Mask;
 use super::values::Dataset;
-use super::view_path::{Mask, ViewPath};
+use super::view_path::ViewPath;
+use super::warning::Warning;
 use crate::base::{Id, Memo, Result, ensure};
 use crate::file::{Files, Version};
 use crate::store::{Archive, Caller, Found, Stat};
@@ -19,6 +22,37 @@ pub enum Base {
     Cdf { file: Found, directory: Option<Found>, name: OsString },
     /// The dataset of this name below a directory.
     Merge { directory: Found, name: String },
+}
+
+/// The files of a [`Base`] as they are now.
+enum Source {
+    Cdf(Arc<Dataset>, MasterChoice),
+    Merge(Arc<Merge>),
+}
+
+impl Source {
+    fn id(&self) -> Id {
+        match self {
+            Self::Cdf(own, choice) => own.id.with(choice.id()),
+            Self::Merge(merge) => merge.id,
+        }
+    }
+
+    /// The files, each under the path's mask, as one dataset.
+    fn masked(&self, caller: &Caller, path: ViewPath) -> Result<Dataset> {
+        let (own, choice) = match self {
+            Self::Cdf(own, choice) => (own, choice),
+            Self::Merge(merge) => return merge.dataset(path.mask, path.strictness),
+        };
+        let mut view = own.as_view(caller, choice.master.as_deref());
+        if path.range.is_some() {
+            view = view.fitted_to_axes();
+        }
+        view = view.masked(path.mask);
+        view.schema.warnings.extend(choice.warnings.iter().cloned().map(Warning::from));
+        view.lack(&choice.unreadable, path.strictness);
+        Ok(view)
+    }
 }
 
 pub struct Resolved {
@@ -53,22 +87,25 @@ impl Datasets {
     /// The base as it is now, seen through the views of a path. Even an empty path gives a view,
     /// which differs from a CDF's own directory in that a master applies.
     pub fn resolve(&self, caller: &Caller, base: &Base, path: ViewPath) -> Result<Resolved> {
-        let Resolved { mut dataset, stat } = self.base(caller, base, path)?;
-        if let Some(range) = path.range {
-            dataset = self.remember(caller, dataset.id.with(range), || match base {
-                Base::Cdf { .. } => dataset.fitted_to_axes().in_range(range),
-                Base::Merge { .. } => dataset.in_range(range),
-            })?;
-        }
-        dataset = match path.mask {
-            Mask::None => dataset,
-            Mask::Fill => self.layer(caller, &dataset, "nan", Dataset::with_nan)?,
-            Mask::Invalid => self.layer(caller, &dataset, "valid", Dataset::only_valid)?,
-        };
-        if path.unix {
-            dataset = self.layer(caller, &dataset, "unix", Dataset::with_unix_times)?;
-        }
-        Ok(Resolved { dataset, stat })
+        let (source, stat) = self.source(caller, base, path)?;
+        Ok(Resolved { dataset: self.view(caller, &source, path)?, stat })
+    }
+
+    fn view(&self, caller: &Caller, source: &Source, path: ViewPath) -> Result<Arc<Dataset>> {
+        self.remember(caller, source.id().with(path), || {
+            let mut view = source.masked(caller, path)?;
+            if let Some(range) = path.range {
+                view = view.in_range(range)?;
+            }
+            if path.unix {
+                view = view.with_unix_times();
+            }
+            if path.mask == Mask::Invalid {
+                let unlimited = ViewPath { mask: Mask::Fill, ..path };
+                view.without_limits = Some(self.view(caller, source, unlimited)?);
+            }
+            Ok(view)
+        })
     }
 
     /// The view with this id, if it was resolved lately. Its sources are not looked at again.
@@ -86,43 +123,21 @@ impl Datasets {
         dataset
     }
 
-    fn base(&self, caller: &Caller, base: &Base, path: ViewPath) -> Result<Resolved> {
+    fn source(&self, caller: &Caller, base: &Base, path: ViewPath) -> Result<(Source, Stat)> {
         match base {
             Base::Cdf { file, directory, name } => {
                 let own = self.readable(caller, file)?;
                 let masters = &self.merges.masters;
                 let choice = masters.for_cdf(caller, &self.archive, directory.as_ref(), name)?;
-                let dataset = self.remember(caller, own.id.with(choice.id()), || {
-                    let mut view = own.derive("view", Ok);
-                    if let Some(master) = &choice.master {
-                        view = view.with_master(caller, master);
-                    }
-                    view.schema.warnings.extend(choice.warnings);
-                    Ok(view)
-                })?;
-                Ok(Resolved { dataset, stat: file.stat })
+                Ok((Source::Cdf(own, choice), file.stat))
             }
             Base::Merge { directory, name } => {
-                let merged =
+                let merge =
                     self.merges.merge(caller, &self.archive, directory, name, path.range)?;
-                let key = merged.dataset.id.with(caller);
-                self.remembered.get_or_make(key, || Ok(weighed(merged.dataset.clone())))?;
-                Ok(Resolved {
-                    dataset: merged.dataset,
-                    stat: merged.stat.unwrap_or(directory.stat),
-                })
+                let stat = merge.stat().unwrap_or(directory.stat);
+                Ok((Source::Merge(merge), stat))
             }
         }
-    }
-
-    fn layer(
-        &self,
-        caller: &Caller,
-        below: &Dataset,
-        name: &str,
-        view: impl FnOnce(&Dataset) -> Dataset,
-    ) -> Result<Arc<Dataset>> {
-        self.remember(caller, below.id.with(name), || Ok(view(below)))
     }
 
     /// Gives the dataset the id, so that [`Self::recall`] finds it.

@@ -2,7 +2,7 @@
 //!
 //! A value here is the bytes of one value of the variable's type.
 
-use super::schema::{Description, VariableSchema};
+use super::schema::{Description, Mask, VariableSchema};
 use crate::base::text::unpadded;
 use crate::cdf::{DataType, Number, Scalar, Value};
 use crate::time::{NAT, TimeType};
@@ -102,21 +102,33 @@ impl Description {
 }
 
 impl VariableSchema {
-    /// The value for records that a view must supply. An integer variable without a FILLVAL gets
-    /// the standard one and declares it, so call this only if there are such records.
-    pub fn supply_fill(&mut self) -> Vec<u8> {
-        if let Some(declared) = self.declared_fill() {
-            return declared;
+    /// The value for records that a view supplies.
+    pub fn supplied_value(&self) -> Vec<u8> {
+        match self.declared_fill().filter(|_| !self.has_masked_fill()) {
+            Some(declared) => declared,
+            None if self.ty.is_float() => nan(self.ty),
+            None => standard(self.ty, self.elements),
         }
-        if self.ty.is_float() {
-            return nan(self.ty);
-        }
-        let value = standard(self.ty, self.elements);
-        if !self.is_time() && !self.ty.is_text() {
-            self.description_mut().declare_fill(value.clone());
-        }
-        value
     }
+
+    /// Whether a mask has turned its fill into NaN or NaT already.
+    pub fn has_masked_fill(&self) -> bool {
+        self.mask != Mask::None && (self.ty.is_float() || self.is_time())
+    }
+}
+
+/// The narrowest integer type from `ty` on whose standard fill value is no real value in any of
+/// these files. INT8 has nothing above it, and is taken anyway.
+pub fn type_with_spare_value(ty: DataType, files: &[&VariableSchema]) -> DataType {
+    let is_spare = |candidate: &DataType| {
+        let fill = candidate.scalar().read(&standard(*candidate, 1));
+        files.iter().all(|file| {
+            let mut own = vec![0; file.ty.size()];
+            file.ty.scalar().write(fill, &mut own).is_none() || file.declared_fill() == Some(own)
+        })
+    };
+    let wider = [DataType::Int2, DataType::Int4].into_iter().filter(|wide| wide.size() > ty.size());
+    std::iter::once(ty).chain(wider).find(is_spare).unwrap_or(DataType::Int8)
 }
 
 /// The first element of an attribute, which may be a number spelt as text.

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use super::axes::Lengths;
+use super::fill;
+use super::retype::Target;
+use super::schema::VariableSchema;
 use super::values::{Dataset, Variable};
+use super::warning::Warning;
 use crate::base::limits;
 use crate::content::{Concat, Pattern};
 
@@ -13,7 +17,7 @@ impl Dataset {
         let mut variables = self.schema.variables.clone();
         variables.assign_axes(Lengths::MayDiffer);
         let mut warnings = Vec::new();
-        let mut view = self.derive("fitted", |mut variable| {
+        let mut view = self.derive(|mut variable| {
             let assigned = variables.named(&variable.name).expect("the names are the same");
             variable.schema.axis = assigned.axis.clone();
             let axis = variables.place_of_axis(assigned).map(|axis| &variables[axis]);
@@ -24,8 +28,8 @@ impl Dataset {
             let fitted = with_records(variable, times)?;
             let outcome = if own < times { "the rest are fill" } else { "the rest are cut" };
             let axis = &axis.name;
-            warnings
-                .push(format!("{name} has {own} records for {times} times in {axis}; {outcome}"));
+            let text = format!("it has {own} records for {times} times in {axis}; {outcome}");
+            warnings.push(Warning::about(&name, text));
             Ok(fitted)
         });
         view.schema.warnings.append(&mut warnings);
@@ -34,13 +38,15 @@ impl Dataset {
 }
 
 fn with_records(mut variable: Variable, records: u64) -> Result<Variable, String> {
+    if variable.records < records && variable.is_integer() && variable.declared_fill().is_none() {
+        variable = with_spare_value(variable);
+    }
     let size = records.saturating_mul(variable.record_bytes());
     if size > limits::VARIABLE_BYTES {
         let most = limits::VARIABLE_BYTES >> 40;
         return Err(format!("as long as its time axis, it would pass the limit of {most} TiB"));
     }
-    let is_short = variable.records < records;
-    let fill = if is_short { variable.schema.supply_fill() } else { Vec::new() };
+    let fill = variable.supplied_value();
     variable.schema.records = records;
     variable.values = variable.values.rearranged(("fitted", size, fill.clone()), move |values| {
         let (mut fitted, kept) = (Concat::default(), values.size().min(size));
@@ -49,4 +55,14 @@ fn with_records(mut variable: Variable, records: u64) -> Result<Variable, String
         Arc::new(fitted)
     });
     Ok(variable)
+}
+
+/// An integer in a type that has a value for fill, which it declares.
+fn with_spare_value(own: Variable) -> Variable {
+    let ty = fill::type_with_spare_value(own.ty, &[&own]);
+    let mut schema = VariableSchema { is_widened: ty != own.ty, ..own.schema.clone() };
+    schema.description_mut().set_type(ty, 1);
+    schema.description_mut().declare_fill(fill::standard(ty, 1));
+    let (description, supplied) = (schema.description.clone(), schema.supplied_value());
+    Variable { values: Target { description, supplied, rewrites_fill: true }.convert(&own), schema }
 }

@@ -2,7 +2,10 @@
 
 use super::fill::as_decimal;
 use super::schema::VariableSchema;
-use crate::cdf::{Number, Scalar, Value};
+use crate::cdf::{DataType, Number, Scalar, Value};
+
+/// The attributes that the ISTP guidelines want in their variable's type.
+pub const LIMITS: [&str; 4] = ["VALIDMIN", "VALIDMAX", "SCALEMIN", "SCALEMAX"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -18,11 +21,51 @@ pub struct Limit<T> {
 }
 
 impl Side {
+    pub const BOTH: [Self; 2] = [Self::Least, Self::Greatest];
+
     pub fn attribute(self) -> &'static str {
         match self {
             Self::Least => "VALIDMIN",
             Self::Greatest => "VALIDMAX",
         }
+    }
+
+    /// The attribute that lets the values of all these files pass, if they all have one.
+    pub fn loosest(self, variables: &[&VariableSchema]) -> Option<Value> {
+        let given = variables.iter().map(|variable| variable.attribute(self.attribute()));
+        let given: Vec<&Value> = given.collect::<Option<_>>()?;
+        let newest = *given.last()?;
+        if given.iter().all(|&other| other == newest) {
+            return Some(newest.clone());
+        }
+        let ty = match given.iter().all(|other| other.ty == newest.ty && !other.ty.is_text()) {
+            true if newest.ty != DataType::Epoch16 => newest.ty,
+            _ if given.iter().any(|other| other.ty.time().is_some()) => return None,
+            _ => DataType::Double,
+        };
+        let lists = given.iter().map(|given| numbers(given, self).filter(|list| !list.is_empty()));
+        let lists: Vec<Vec<Number>> = lists.collect::<Option<_>>()?;
+        // Lists of different lengths have no components in common, and give one limit for all.
+        let count =
+            if lists.iter().all(|list| list.len() == lists[0].len()) { lists[0].len() } else { 1 };
+        let mut bytes = vec![0; count * ty.size()];
+        for (component, out) in bytes.chunks_mut(ty.size()).enumerate() {
+            let bounds = lists.iter().flat_map(|list| list.iter().skip(component).step_by(count));
+            let mut bound = bounds.copied().reduce(|a, b| self.looser(a, b))?;
+            if let Scalar::Real(size) = ty.scalar() {
+                bound = Number::Real(rounded(bound, size));
+            }
+            ty.scalar().write(bound, out)?;
+        }
+        Some(Value { ty, bytes, strings: 0 })
+    }
+
+    fn looser(self, a: Number, b: Number) -> Number {
+        let is_less = match (a, b) {
+            (Number::Int(a), Number::Int(b)) => a < b,
+            _ => a.nearest_f64() < b.nearest_f64(),
+        };
+        if is_less == (self == Self::Least) { a } else { b }
     }
 
     /// The limit that every value is within.
@@ -42,10 +85,10 @@ impl Limit<Number> {
     /// # Errors
     /// A warning, if the attribute cannot be applied.
     pub fn of(variable: &VariableSchema, side: Side) -> Result<Self, String> {
-        let (name, attribute) = (&variable.name, side.attribute());
+        let attribute = side.attribute();
         let Some(given) = variable.attribute(attribute) else { return Ok(Self::none(side)) };
         let Some(mut bounds) = numbers(given, side) else {
-            return Err(format!("{attribute} of {name} is not a number, and is not applied"));
+            return Err(format!("{attribute} is not a number, and is not applied"));
         };
         if bounds.iter().all(|bound| *bound == bounds[0]) {
             bounds.truncate(1);
@@ -63,15 +106,14 @@ impl Limit<Number> {
                 Ok(Self { bounds, run: inner.product() })
             }
             None => Err(format!(
-                "{attribute} of {name} has {count} values, which fit no dimension, and is not applied"
+                "{attribute} has {count} values, which fit no dimension, and is not applied"
             )),
         }
     }
 
     /// As floats of this size, so that a value that was meant to equal a limit is within it.
     pub fn for_floats(&self, size: usize) -> Limit<f64> {
-        let rounded = |bound: f64| if size == 4 { f64::from(bound as f32) } else { bound };
-        self.map(|bound| rounded(bound.nearest_f64()))
+        self.map(|bound| rounded(bound, size))
     }
 
     /// The whole numbers that let the same integers pass.
@@ -110,6 +152,11 @@ impl<T: Copy> Limit<T> {
     }
 }
 
+/// The nearest float of this size.
+fn rounded(bound: Number, size: usize) -> f64 {
+    if size == 4 { f64::from(bound.nearest_f64() as f32) } else { bound.nearest_f64() }
+}
+
 /// An attribute's elements, which may be spelt as text.
 fn numbers(given: &Value, side: Side) -> Option<Vec<Number>> {
     if let Some(text) = given.text() {
@@ -125,9 +172,7 @@ fn numbers(given: &Value, side: Side) -> Option<Vec<Number>> {
         return Some(elements.collect());
     }
     // On a double, the float 0.1 may mean itself or the decimal 0.1. The looser one counts.
-    let looser = |bound: Number| {
-        let (widened, decimal) = (bound.nearest_f64(), as_decimal(bound.nearest_f64() as f32));
-        Number::Real(if side == Side::Least { widened.min(decimal) } else { widened.max(decimal) })
-    };
+    let looser =
+        |bound: Number| side.looser(bound, Number::Real(as_decimal(bound.nearest_f64() as f32)));
     Some(elements.map(looser).collect())
 }

@@ -34,7 +34,7 @@ pub enum Origin {
     Master(usize),
 }
 
-/// A file's variables in their order, and then the constants that only its master has.
+/// A file's variables as views have them, and then the constants that only its master has.
 pub struct Amended {
     pub variables: Variables,
     pub origins: Vec<Origin>,
@@ -42,10 +42,14 @@ pub struct Amended {
 
 impl Amended {
     pub fn of(file: Variables, master: Option<&Master>) -> Self {
-        match master {
+        let mut amended = match master {
             Some(master) => amend(&file, &master.schema.variables, master.precedence),
             None => Self { origins: (0..file.len()).map(Origin::File).collect(), variables: file },
+        };
+        for (index, table) in amended.variables.tables().into_iter().enumerate() {
+            table.inspect(|table| table.apply(amended.variables.get_mut(index)));
         }
+        amended
     }
 }
 
@@ -133,8 +137,7 @@ impl Master {
             return Err(error!(Damaged, "{damage}"));
         }
         let mut schema = Schema::of_header(&header, version.envelope.compression());
-        let stat = version.stat();
-        schema.fingerprint = Id::of((&name, precedence, stat.size(), stat.modified.seconds));
+        schema.fingerprint = version.fingerprint().with_bytes(&name).with_number(precedence as u64);
         let stored = (0..header.variables.len()).map(|number| version.variable(&header, number));
         let id = version.id().with((&name, precedence));
         Ok(Self { id, name, precedence, schema, stored: stored.collect() })
@@ -143,7 +146,7 @@ impl Master {
     /// Amends all of a schema but its variables, which have been amended already.
     pub fn sign(&self, schema: &mut Schema) {
         schema.master = Some(self.name.clone());
-        schema.fingerprint = schema.fingerprint.with(self.schema.fingerprint);
+        schema.fingerprint = schema.fingerprint.with_number(self.schema.fingerprint.0);
         if let (Some(own), Some(model)) = (&mut schema.file, &self.schema.file) {
             self.amend_globals(Arc::make_mut(own), model);
         }
@@ -171,22 +174,25 @@ impl Master {
 }
 
 impl Dataset {
-    /// One CDF with its master applied, as the base of a view.
-    pub fn with_master(&self, caller: &Caller, master: &Master) -> Self {
-        let Amended { mut variables, origins } =
-            Amended::of(self.schema.variables.clone(), Some(master));
+    /// One CDF as the base of a view, with any master applied.
+    pub fn as_view(&self, caller: &Caller, master: Option<&Master>) -> Self {
+        let Amended { mut variables, origins } = Amended::of(self.schema.variables.clone(), master);
         variables.assign_axes(Lengths::MustAgree);
         let values = variables.iter().zip(&origins).map(|(variable, origin)| {
             let stored = match *origin {
                 Origin::File(place) | Origin::Refilled(place, _) => self.variable(place).values,
-                Origin::Master(place) => Values::of_stored(caller, master.stored[place].clone()),
+                Origin::Master(index) => {
+                    let master = master.expect("it gave the variable");
+                    Values::of_stored(caller, master.stored[index].clone())
+                }
             };
             origin.values(variable, stored)
         });
         let values = values.collect();
         let mut schema = Schema { variables, ..self.schema.without_variables() };
-        master.sign(&mut schema);
-        let mut view = Self::new(self.id.with(master.id), schema, values);
+        schema.left_out.get_or_insert_default();
+        master.inspect(|master| master.sign(&mut schema));
+        let mut view = Self::new(self.id, schema, values);
         view.find_damage = self.find_damage.clone();
         view
     }

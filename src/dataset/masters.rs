@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 
 use super::master::{Master, Precedence};
-use crate::base::{Context, Id, Memo, Result};
+use super::refusal::Unreadable;
+use crate::base::{Id, Memo, Result};
 use crate::catalogue::name::FileName;
 use crate::catalogue::series::Entry;
 use crate::catalogue::walk::{Catalogue, Catalogues, Scope, is_lasting};
@@ -26,13 +27,17 @@ pub struct Masters {
 #[derive(Default)]
 pub struct MasterChoice {
     pub master: Option<Arc<Master>>,
-    /// Which better ones could not be read.
+    /// Which higher versions could not be read.
     pub warnings: Vec<String>,
+    /// Those that would apply, and for which no lower version stands in.
+    pub unreadable: Vec<Unreadable>,
 }
 
 impl MasterChoice {
     pub fn id(&self) -> Id {
-        Id::of((self.master.as_ref().map(|master| master.id), &self.warnings))
+        let unreadable = self.unreadable.iter().map(|file| (&file.name, &file.cause.message));
+        let master = self.master.as_ref().map(|master| master.id);
+        Id::of((master, &self.warnings, Vec::from_iter(unreadable)))
     }
 }
 
@@ -104,9 +109,8 @@ impl Masters {
         let Some(archive) = &self.named else { return Ok(choice) };
         match self.in_top_of(caller, archive) {
             Ok(named) => self.choose(caller, &named, name, Precedence::Wins, &mut choice)?,
-            Err(error) if is_lasting(&error) => {
-                let address = archive.store.address(&archive.root);
-                choice.warnings.push(format!("the masters in {address} do not apply: {error}"));
+            Err(cause) if is_lasting(&cause) => {
+                choice.unreadable.push(Unreadable { name: archive.address(), cause });
             }
             Err(error) => return Err(error),
         }
@@ -124,17 +128,27 @@ impl Masters {
     ) -> Result<()> {
         let masters = catalogue.datasets.masters(&name.dataset).iter();
         let fitting = masters.filter(|entry| ["", &name.kind].contains(&entry.name.kind.as_str()));
+        let mut unreadable = Vec::new();
         for entry in fitting {
             if choice.master.is_some() {
                 break;
             }
-            match self.read(caller, catalogue, entry, precedence).about(&entry.below) {
+            match self.read(caller, catalogue, entry, precedence) {
                 Ok(master) => choice.master = Some(master),
-                Err(error) if is_lasting(&error) => {
-                    choice.warnings.push(format!("a master does not apply: {error}"));
+                Err(cause) if is_lasting(&cause) => {
+                    unreadable.push(Unreadable { name: entry.below.clone(), cause });
                 }
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.about(&entry.below)),
             }
+        }
+        let Some(master) = &choice.master else {
+            choice.unreadable.append(&mut unreadable);
+            return Ok(());
+        };
+        for Unreadable { name, cause } in unreadable {
+            choice
+                .warnings
+                .push(format!("the master {} applies instead of {name}: {cause}", master.name));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::time_range::TimeRange;
 use super::times::read_times;
 use super::values::{Dataset, Variable};
 use crate::base::bytes::overlap;
-use crate::base::{Id, Result};
+use crate::base::{Context, Id, Result};
 use crate::content::{Chunk, Content, Shared};
 
 pub const NO_AXIS: &str = "it varies by record, but has no time axis";
@@ -19,22 +19,33 @@ impl Dataset {
     pub fn in_range(&self, range: TimeRange) -> Result<Self> {
         let mut selections = HashMap::default();
         for axis in self.variables().filter(|variable| variable.is_axis()) {
-            let selection = match Selection::of(&axis, range) {
-                Ok(selection) => Ok(Arc::new(selection)),
-                Err(error) if error.is_damage() => {
-                    Err(format!("its time axis cannot be read: {error}"))
-                }
-                Err(error) => return Err(error),
+            let selection = match Selection::of(&axis.clone().despite_refusal(), range) {
+                Err(error) if !error.is_damage() => return Err(error),
+                selection => selection.map(Arc::new).about("its time axis cannot be read"),
             };
             selections.insert(axis.name.clone(), selection);
         }
-        Ok(self.derive(range, |variable| {
+        let mut view = self.derive(|mut variable| {
             if !variable.record_varying {
                 return Ok(variable);
             }
-            let selection = variable.axis.as_ref().and_then(|axis| selections.get(axis));
-            Ok(selected(variable, selection.ok_or(NO_AXIS)?.clone()?))
-        }))
+            match variable.axis.as_ref().and_then(|axis| selections.get(axis)).ok_or(NO_AXIS)? {
+                Ok(selection) => Ok(selected(variable, selection.clone())),
+                Err(damage) => {
+                    variable.schema.records = 0;
+                    variable.values.refuse(damage);
+                    Ok(variable)
+                }
+            }
+        });
+        for axis in self.schema.variables.iter() {
+            if let Some(Err(damage)) = selections.get(&axis.name) {
+                view.schema
+                    .warnings
+                    .push(format!("nothing along {} is served: {damage}", axis.name).into());
+            }
+        }
+        Ok(view)
     }
 }
 

@@ -11,7 +11,14 @@ use crate::content::{Recipe, Shared};
 impl Variable {
     /// The variable with each value that is fill turned into `new`, a value of its type.
     pub fn with_fill_as(&self, new: Vec<u8>) -> Self {
-        let mut old = self.fill_values();
+        if self.has_masked_fill() {
+            return self.clone();
+        }
+        self.with_replaced(self.fill_values(), new)
+    }
+
+    /// The variable with each of the `old` values turned into `new`.
+    pub fn with_replaced(&self, mut old: Vec<Vec<u8>>, new: Vec<u8>) -> Self {
         old.retain(|value| *value != new);
         if old.is_empty() {
             return self.clone();
@@ -32,18 +39,21 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    /// Changes whole values in place. Floats compare as numbers, so 0 is also -0.
+    /// Changes whole values in place. Floats compare as numbers, so 0 is also -0, but any NaN is
+    /// also any other.
     pub fn apply(&self, values: &mut [u8]) {
         macro_rules! replace {
-            ($number:ty, $old:expr) => {{
+            ($number:ty, $old:expr, $is_nan:expr) => {{
                 const SIZED: &str = "a value has its type's size";
                 let old = <$number>::from_le_bytes($old[..].try_into().expect(SIZED));
                 let new = self.new[..].try_into().expect(SIZED);
+                let old_is_nan = $is_nan(old);
                 vectorised(
                     #[inline(always)]
                     || {
                         for value in values.as_chunks_mut().0 {
-                            let is_old = <$number>::from_le_bytes(*value) == old;
+                            let number = <$number>::from_le_bytes(*value);
+                            let is_old = (number == old) | (old_is_nan & $is_nan(number));
                             *value = if is_old { new } else { *value };
                         }
                     },
@@ -52,9 +62,9 @@ impl Replacement {
         }
         for old in &self.old {
             match (self.ty.scalar(), self.new.len()) {
-                (Scalar::Real(_), 4) => replace!(f32, old),
-                (Scalar::Real(_), 8) => replace!(f64, old),
-                (_, 8) => replace!(u64, old),
+                (Scalar::Real(_), 4) => replace!(f32, old, f32::is_nan),
+                (Scalar::Real(_), 8) => replace!(f64, old, f64::is_nan),
+                (_, 8) => replace!(u64, old, |_| false),
                 (_, size) => {
                     let matching = values.chunks_exact_mut(size).filter(|value| value == old);
                     matching.for_each(|value| value.copy_from_slice(&self.new));

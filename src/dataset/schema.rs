@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::stems;
-use crate::base::Id;
+use super::warning::Warning;
+use crate::base::Fingerprint;
 use crate::cdf::{self, Compression, DataType, Sparse, Value};
 
 /// A CDF, a merge of CDFs, or a view of either.
@@ -24,10 +25,9 @@ pub struct Schema {
     pub left_out: Option<Vec<LeftOut>>,
     /// Why files could not be read.
     pub errors: Vec<String>,
-    pub warnings: Vec<String>,
-    /// A hash of the sources that is alike on every host: of their relative names, sizes and
-    /// whole-second mtimes, and never of inodes.
-    pub fingerprint: Id,
+    pub warnings: Vec<Warning>,
+    /// Of the sources' relative names, sizes and mtimes, which are alike on every host.
+    pub fingerprint: Fingerprint,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +55,8 @@ pub struct SourceFacts {
     pub records: u64,
     /// Records that the merge takes from another file instead.
     pub dropped: u64,
+    /// The records that it gives to each of its axes.
+    pub records_by_axis: Vec<u64>,
     /// The first and last time that are kept.
     pub times: Option<(i64, i64)>,
 }
@@ -75,11 +77,26 @@ pub struct VariableSchema {
     pub records: u64,
     /// The name of the variable that holds the time of each record.
     pub axis: Option<Arc<str>>,
+    /// Whether another variable names it as a DEPEND_n.
+    pub is_coordinate: bool,
+    /// Whether it has a wider integer type than its files, so as to have a value for fill.
+    pub is_widened: bool,
+    /// What has been applied to its values.
+    pub mask: Mask,
     pub description: Arc<Description>,
 }
 
+/// What shows as NaN. Each includes the one before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Mask {
+    #[default]
+    None,
+    Fill,
+    Invalid,
+}
+
 /// All that is said of a variable apart from its name and length, so that files can share it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Description {
     pub ty: DataType,
     /// The characters of a string; 1 for other types.
@@ -92,7 +109,7 @@ pub struct Description {
     pub attributes: Vec<Attribute>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Storage {
     pub compression: Compression,
     pub sparse: Sparse,
@@ -100,7 +117,7 @@ pub struct Storage {
     pub pad: Vec<u8>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attribute {
     /// Unique in the variable.
     pub name: Arc<str>,
@@ -162,7 +179,16 @@ impl Variables {
         let stem = stems::stem(name, place, |stem| self.by_stem.contains_key(stem));
         let name: Arc<str> = unique.into();
         let stem = if *name == *stem { name.clone() } else { stem.into() };
-        VariableSchema { name, stem, records, axis: None, description }
+        VariableSchema {
+            name,
+            stem,
+            records,
+            axis: None,
+            is_coordinate: false,
+            is_widened: false,
+            mask: Mask::None,
+            description,
+        }
     }
 
     /// Adds a variable whose name and stem are not taken.
@@ -173,8 +199,9 @@ impl Variables {
         self.all.push(variable);
     }
 
-    pub fn set_axis(&mut self, place: usize, axis: Option<Arc<str>>) {
-        self.all[place].axis = axis;
+    /// A variable, to change anything but its name and stem.
+    pub fn get_mut(&mut self, index: usize) -> &mut VariableSchema {
+        &mut self.all[index]
     }
 
     pub fn place_of_name(&self, name: &str) -> Option<usize> {
@@ -285,7 +312,11 @@ impl Description {
 
     /// Whether it has one value for each record.
     pub fn is_series(&self) -> bool {
-        self.record_varying && self.dims.is_empty()
+        self.record_varying && self.values_per_record() == 1
+    }
+
+    pub fn is_integer(&self) -> bool {
+        !self.ty.is_float() && !self.ty.is_text() && !self.is_time()
     }
 
     /// Whether CDAWeb computes its values, so that what the file holds means nothing.

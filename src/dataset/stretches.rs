@@ -15,8 +15,8 @@ use crate::time::NAT;
 /// The records in a stretch.
 const RECORDS: u64 = 4096;
 
-/// A summary is three words: the least time, the greatest, and the count of NaT.
-const WORDS: u64 = 3;
+/// A summary has the least time, the greatest, the count of NaT, and that of steps back in time.
+const WORDS: u64 = 4;
 
 pub struct Stretch {
     pub records: Range<u64>,
@@ -25,6 +25,8 @@ pub struct Stretch {
     pub greatest: i64,
     /// How many records have no time.
     pub timeless: u64,
+    /// Whether no time is earlier than one before it.
+    pub is_sorted: bool,
 }
 
 impl Variable {
@@ -41,12 +43,25 @@ impl Variable {
         let count = self.records.div_ceil(RECORDS);
         for batch in crate::base::bytes::steps(0..count, 1024) {
             let words = read_times(&summaries, WORDS * batch.start..WORDS * batch.end)?;
-            for (number, &[least, greatest, timeless]) in batch.zip(words.as_chunks().0) {
+            for (number, &[least, greatest, timeless, steps_back]) in batch.zip(words.as_chunks().0)
+            {
                 let records = records_of(number, self.records);
-                visit(Stretch { records, least, greatest, timeless: timeless as u64 })?;
+                let (timeless, is_sorted) = (timeless as u64, steps_back == 0);
+                visit(Stretch { records, least, greatest, timeless, is_sorted })?;
             }
         }
         Ok(())
+    }
+
+    /// Whether the times of an axis never go back. NaT does not count.
+    pub fn is_sorted(&self) -> Result<bool> {
+        let (mut is_sorted, mut latest) = (true, NAT);
+        self.for_each_stretch(|stretch| {
+            is_sorted &= stretch.is_sorted && latest <= stretch.least;
+            latest = latest.max(stretch.greatest);
+            Ok(())
+        })?;
+        Ok(is_sorted)
     }
 
     /// How many records of a time axis have no time.
@@ -108,7 +123,11 @@ fn summarise(times: &[i64]) -> [i64; WORDS as usize] {
                 greatest = greatest.max(time);
                 timeless += i64::from(time == NAT);
             }
-            [least, greatest, timeless]
+            let steps_back = match timeless {
+                0 => times.iter().zip(&times[1..]).map(|(a, b)| i64::from(b < a)).sum(),
+                _ => i64::from(!times.iter().filter(|&&time| time != NAT).is_sorted()),
+            };
+            [least, greatest, timeless, steps_back]
         },
     )
 }

@@ -5,11 +5,41 @@ use std::sync::Arc;
 
 use super::fill;
 use super::replace::value_around;
+use super::schema::Description;
 use super::values::{Values, Variable};
 use crate::base::Result;
-use crate::cdf::{DataType, Scalar};
+use crate::cdf::{DataType, Number, Scalar};
 use crate::content::{Cache, Recipe, Shared, with_scratch};
-use crate::time::{NAT, TimeType, seconds_to_unix};
+use crate::time::{NAT, SECOND, TimeType, real_to_unix};
+
+/// The units of times that are numbers, in nanoseconds, with their spellings.
+const UNITS: [(i64, &[&str]); 4] = [
+    (SECOND, &["s", "sec", "secs", "second", "seconds"]),
+    (1_000_000, &["ms", "msec", "millisecond", "milliseconds"]),
+    (1_000, &["us", "µs", "μs", "usec", "microsecond", "microseconds"]),
+    (1, &["ns", "nsec", "nanosecond", "nanoseconds"]),
+];
+
+impl Description {
+    /// The nanoseconds in its unit, if its attributes say that this number is a Unix time.
+    pub fn unix_unit(&self) -> Option<i64> {
+        let base =
+            self.attribute("TIME_BASE").filter(|_| self.is_integer() || self.ty.is_float())?;
+        let is_1970 = match base.text() {
+            Some(text) => ["1970", "1970 (POSIX)"].contains(&text.trim()),
+            None => {
+                base.bytes.len() == base.ty.size()
+                    && base.ty.scalar().read(&base.bytes).nearest_f64() == 1970.0
+            }
+        };
+        let is_utc = self
+            .text("TIME_SCALE")
+            .is_none_or(|scale| scale.trim().to_lowercase().starts_with("ut"));
+        let units = self.text("UNITS")?.trim().to_lowercase();
+        let (unit, _) = UNITS.iter().find(|(_, spellings)| spellings.contains(&&*units))?;
+        (is_1970 && is_utc).then_some(*unit)
+    }
+}
 
 impl Variable {
     /// The times, with NaT wherever the variable has fill.
@@ -28,7 +58,9 @@ impl Variable {
         }
         let (ty, cache) = (self.ty, self.values.cache.clone());
         let fill = if self.is_time() { Vec::new() } else { self.fill_values() };
-        self.values.computed(("times", ty, fill.clone()), move |values| Times {
+        let unit = self.unix_unit().unwrap_or(SECOND);
+        self.values.computed(("times", ty, unit, fill.clone()), move |values| Times {
+            unit,
             cache: cache.clone(),
             values,
             ty,
@@ -48,7 +80,8 @@ struct Times {
     cache: Arc<Cache>,
     values: Shared,
     ty: DataType,
-    /// For Unix seconds, the values that are no time.
+    /// For a Unix time, the nanoseconds in its unit, and the values that are no time.
+    unit: i64,
     fill: Vec<Vec<u8>>,
 }
 
@@ -56,8 +89,12 @@ impl Times {
     fn convert_seconds(&self, scalar: Scalar, stored: &[u8], out: &mut [u8]) {
         for (out, stored) in out.as_chunks_mut().0.iter_mut().zip(stored.chunks(scalar.size())) {
             let is_fill = self.fill.iter().any(|fill| fill == stored);
-            let seconds = scalar.read(stored).nearest_f64();
-            *out = if is_fill { NAT } else { seconds_to_unix(seconds) }.to_le_bytes();
+            let time = match scalar.read(stored) {
+                _ if is_fill => NAT,
+                Number::Int(count) => (count * i128::from(self.unit)).try_into().unwrap_or(NAT),
+                Number::Real(count) => real_to_unix(count, self.unit as u32),
+            };
+            *out = time.to_le_bytes();
         }
     }
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::fill;
+use super::limits::LIMITS;
 use super::replace::value_around;
-use super::schema::Description;
+use super::schema::{Description, Mask};
 use super::values::{Dataset, Variable};
 use crate::base::Result;
 use crate::cdf::{DataType, Value};
@@ -14,7 +15,7 @@ use crate::time::{NAT, SECOND};
 
 impl Dataset {
     pub fn with_unix_times(&self) -> Self {
-        self.derive("unix", |variable| {
+        self.derive(|variable| {
             let holds_times = variable.is_time() || variable.is_axis();
             Ok(if holds_times { in_seconds(variable) } else { variable })
         })
@@ -23,23 +24,35 @@ impl Dataset {
 
 fn in_seconds(variable: Variable) -> Variable {
     let times = variable.times();
-    let is_double = variable.ty.is_float() && variable.ty.size() == 8;
+    let unit = variable.unix_unit().unwrap_or(SECOND);
+    let is_double = variable.ty.is_float() && variable.ty.size() == 8 && unit == SECOND;
     // An axis that is in seconds already keeps its exact values.
     let mut variable = match is_double {
         true => variable.with_nan(),
         false => Variable { values: times.computed("seconds", Seconds), ..variable },
     };
     variable.values.exact_times = Some(Arc::new(times));
-    describe_as_seconds(variable.schema.description_mut());
+    variable.schema.mask = variable.mask.max(Mask::Fill);
+    describe_as_seconds(variable.schema.description_mut(), unit);
     variable
 }
 
-fn describe_as_seconds(description: &mut Description) {
-    if description.is_time() {
-        for attribute in &mut description.attributes {
+/// `unit` is that of a time which is a number.
+fn describe_as_seconds(description: &mut Description, unit: i64) {
+    let is_time = description.is_time();
+    for attribute in &mut description.attributes {
+        if is_time {
             convert(&mut attribute.value);
+        } else if unit != SECOND && LIMITS.contains(&&*attribute.name) {
+            rescale(&mut attribute.value, unit);
         }
-        description.set_text("UNITS", "s");
+    }
+    let facts =
+        [("UNITS", "s"), ("TIME_BASE", "1970"), ("TIME_SCALE", "UTC"), ("SI_CONVERSION", "1.0>s")];
+    facts.into_iter().for_each(|(name, text)| description.set_text(name, text));
+    description.remove_attribute("SI_conversion");
+    if description.attribute("FORMAT").is_some() {
+        description.set_text("FORMAT", "F18.6");
     }
     description.set_type(DataType::Double, 1);
     if description.attribute("FILLVAL").is_some() {
@@ -54,6 +67,17 @@ fn convert(value: &mut Value) {
     time.to_unix(&mut value.bytes);
     value.bytes.truncate(8 * count);
     to_seconds(&mut value.bytes);
+    value.ty = DataType::Double;
+}
+
+/// Turns an attribute that counts in some unit into seconds.
+fn rescale(value: &mut Value, unit: i64) {
+    if value.ty.is_text() {
+        return;
+    }
+    let counts = value.bytes.chunks(value.ty.size()).map(|count| value.ty.scalar().read(count));
+    let seconds = counts.map(|count| count.nearest_f64() / (SECOND / unit) as f64);
+    value.bytes = seconds.flat_map(f64::to_le_bytes).collect();
     value.ty = DataType::Double;
 }
 

@@ -5,7 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::schema::{Schema, VariableSchema};
-use crate::base::{Id, Result, error};
+use super::warning::Warning;
+use crate::base::{Error, Id, Result, error};
 use crate::cdf::Header;
 use crate::content::{Cache, Recipe, Sequential, Shared};
 use crate::file::Version;
@@ -18,6 +19,8 @@ pub struct Values {
     pub cache: Arc<Cache>,
     /// For the seconds of `@unix`, the datetime64 values that they were rounded from.
     pub exact_times: Option<Arc<Values>>,
+    /// Why these values, and all that are made from them, cannot be right.
+    refusal: Option<Arc<Error>>,
     open: Arc<dyn Fn() -> Result<Shared> + Send + Sync>,
 }
 
@@ -27,12 +30,21 @@ impl Values {
         cache: &Arc<Cache>,
         open: impl Fn() -> Result<Shared> + Send + Sync + 'static,
     ) -> Self {
-        Self { id, cache: cache.clone(), exact_times: None, open: Arc::new(open) }
+        Self { id, cache: cache.clone(), exact_times: None, refusal: None, open: Arc::new(open) }
     }
 
-    /// Fails if an index already shows damage.
+    /// Fails if the values are refused, or an index already shows damage.
     pub fn open(&self) -> Result<Shared> {
+        self.check_refusal()?;
         (self.open)()
+    }
+
+    pub fn check_refusal(&self) -> Result<()> {
+        self.refusal.as_deref().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn refuse(&mut self, reason: &Error) {
+        self.refusal = Some(Arc::new(reason.clone()));
     }
 
     pub fn open_sequential(&self) -> Result<Sequential> {
@@ -45,8 +57,9 @@ impl Values {
         how: impl std::hash::Hash,
         rearrange: impl Fn(Shared) -> Shared + Send + Sync + 'static,
     ) -> Self {
-        let inner = self.clone();
-        Self::new(self.id.with(how), &self.cache, move || inner.open().map(&rearrange))
+        let open = self.open.clone();
+        let values = Self::new(self.id.with(how), &self.cache, move || open().map(&rearrange));
+        Self { refusal: self.refusal.clone(), ..values }
     }
 
     /// Values that are computed from these. `how` tells them from all others made so.
@@ -55,8 +68,9 @@ impl Values {
         how: impl std::hash::Hash,
         recipe: impl Fn(Shared) -> R + Send + Sync + 'static,
     ) -> Self {
-        let (id, inner) = (self.id.with(how), self.clone());
-        Self::new(id, &self.cache, move || Ok(inner.cache.content(id, recipe(inner.open()?))))
+        let (id, cache, open) = (self.id.with(how), self.cache.clone(), self.open.clone());
+        let values = Self::new(id, &self.cache, move || Ok(cache.content(id, recipe(open()?))));
+        Self { refusal: self.refusal.clone(), ..values }
     }
 }
 
@@ -65,6 +79,16 @@ impl Values {
 pub struct Variable {
     pub schema: VariableSchema,
     pub values: Values,
+}
+
+impl Variable {
+    /// The values that `@lenient` would show, for sizes and descriptions, which always work.
+    pub fn despite_refusal(mut self) -> Self {
+        self.values.refusal = None;
+        let exact_times = self.values.exact_times.as_mut().map(Arc::make_mut);
+        exact_times.into_iter().for_each(|times| times.refusal = None);
+        self
+    }
 }
 
 impl Deref for Variable {
@@ -94,6 +118,8 @@ pub struct Dataset {
     /// `None` for a merge or a view.
     pub cdf: Option<Cdf>,
     pub find_damage: Option<FindDamage>,
+    /// For `@valid`, the same view under `@nan`, so that a plot can say what the limits hide.
+    pub without_limits: Option<Arc<Dataset>>,
     /// In the order of the schema's variables.
     values: Vec<Values>,
 }
@@ -102,7 +128,7 @@ impl Dataset {
     /// `values` are those of the schema's variables, in their order.
     pub fn new(id: Id, schema: Schema, values: Vec<Values>) -> Self {
         assert_eq!(schema.variables.len(), values.len(), "each variable has its values");
-        Self { id, schema, cdf: None, find_damage: None, values }
+        Self { id, schema, cdf: None, find_damage: None, without_limits: None, values }
     }
 
     /// Adds a variable whose name and stem are not taken.
@@ -129,13 +155,9 @@ impl Dataset {
     }
 
     /// A view of this dataset, with each variable changed, or else left out for a reason.
-    /// `how` tells it from all other views of it.
-    pub fn derive(
-        &self,
-        how: impl std::hash::Hash,
-        mut change: impl FnMut(Variable) -> Result<Variable, String>,
-    ) -> Self {
-        let mut view = Self::new(self.id.with(how), self.schema.without_variables(), Vec::new());
+    /// It has this one's id until it is given its own.
+    pub fn derive(&self, mut change: impl FnMut(Variable) -> Result<Variable, String>) -> Self {
+        let mut view = Self::new(self.id, self.schema.without_variables(), Vec::new());
         view.find_damage = self.find_damage.clone();
         view.schema.left_out.get_or_insert_default();
         for variable in self.variables() {
@@ -148,6 +170,10 @@ impl Dataset {
         view
     }
 
+    pub(super) fn refuse_all(&mut self, reason: &Error) {
+        self.values.iter_mut().for_each(|values| values.refuse(reason));
+    }
+
     /// The CDF that a write would change.
     pub fn cdf(&self) -> Result<&Cdf> {
         self.cdf.as_ref().ok_or_else(|| error!(ReadOnly, "the CDF cannot be read"))
@@ -158,10 +184,10 @@ impl Dataset {
         Ok([self.schema.errors.clone(), self.damage()?].concat())
     }
 
-    /// All warnings. A merge has fill where an index is damaged, so for one this reads every index.
+    /// All warnings, with the reasons for refusals. For a merge, this reads every index.
     pub fn warnings(&self) -> Result<Vec<String>> {
         let damage = if self.schema.is_merge() { self.damage()? } else { Vec::new() };
-        Ok([self.schema.warnings.clone(), damage].concat())
+        Ok(self.schema.warnings.iter().map(Warning::to_string).chain(damage).collect())
     }
 
     fn damage(&self) -> Result<Vec<String>> {

@@ -1,5 +1,7 @@
 //! The views that are laid over a CDF or a merge. The order of their names does not matter.
 
+use super::refusal::Strictness;
+use super::schema::Mask;
 use super::time_range::TimeRange;
 use crate::base::Result;
 
@@ -8,15 +10,7 @@ pub struct ViewPath {
     pub range: Option<TimeRange>,
     pub mask: Mask,
     pub unix: bool,
-}
-
-/// What shows as NaN. Each includes the one before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Mask {
-    #[default]
-    None,
-    Fill,
-    Invalid,
+    pub strictness: Strictness,
 }
 
 impl ViewPath {
@@ -31,6 +25,7 @@ impl ViewPath {
             "nan" => Self { mask: self.mask.max(Mask::Fill), ..self },
             "valid" => Self { mask: Mask::Invalid, ..self },
             "unix" => Self { unix: true, ..self },
+            "lenient" => Self { strictness: Strictness::Lenient, ..self },
             _ if is_times => {
                 let added = TimeRange::parse(word)?;
                 let range = self.range.map_or(added, |range| range.intersection(added));

@@ -13,7 +13,7 @@ use super::parts::Parts;
 use super::resources::Resources;
 use super::revision::Revision;
 use super::source::Source;
-use crate::base::{Error, Id, Result};
+use crate::base::{Error, Fingerprint, Id, Result};
 use crate::cdf::envelope::Envelope;
 use crate::store::{Distance, Stat, Store};
 
@@ -178,6 +178,16 @@ impl Version {
     /// The same for as long as the variable's values are.
     pub fn values_id(&self, variable: usize) -> Id {
         self.parts.qualify(self.source.revision.values_id(variable))
+    }
+
+    /// Changes with the file, and is alike on every host, so it holds no inode and no ctime.
+    pub fn fingerprint(&self) -> Fingerprint {
+        let stats = std::iter::once(self.stat()).chain(self.parts.stats());
+        stats.fold(Fingerprint::default(), |sum, stat| {
+            let (time, tag) = (stat.modified, stat.stamp.map_or(0, |stamp| stamp.tag));
+            let numbers = [stat.size(), time.seconds as u64, time.nanoseconds.into(), tag];
+            numbers.into_iter().fold(sum, Fingerprint::with_number)
+        })
     }
 
     /// Whether one of our own saves has begun to replace this version.

@@ -76,9 +76,9 @@ impl Version {
         })
     }
 
-    /// The variables, with at least the attributes of these names. It is not kept.
-    pub fn header_with(&self, caller: &Caller, attributes: &[&str]) -> Result<Header> {
-        self.outline(caller)?.with_some_attributes(&*self.image(caller)?, attributes)
+    /// The variables, with at least the attributes whose names pass a test. It is not kept.
+    pub fn header_with(&self, caller: &Caller, is_wanted: fn(&[u8]) -> bool) -> Result<Header> {
+        self.outline(caller)?.with_some_attributes(&*self.image(caller)?, is_wanted)
     }
 
     /// `bytes` is called only if the index is not at hand.

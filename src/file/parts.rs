@@ -7,7 +7,7 @@ use super::revision::Revision;
 use super::source::{Location, Source};
 use crate::base::{Id, Result, ensure, error};
 use crate::cdf::{Header, Variable};
-use crate::store::{Archive, Caller, FileKind};
+use crate::store::{Archive, Caller, FileKind, Stat};
 
 /// Each variable's file, or the damage that it is missing. Empty for a CDF in one file.
 #[derive(Default)]
@@ -32,6 +32,10 @@ impl Parts {
 
     pub fn get(&self, variable: usize) -> Option<&Result<Source>> {
         self.0.get(variable)
+    }
+
+    pub fn stats(&self) -> impl Iterator<Item = Stat> {
+        self.0.iter().flatten().map(|part| part.revision.stat())
     }
 
     /// An id of the CDF's own file, made to change with the other files too.

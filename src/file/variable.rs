@@ -83,6 +83,11 @@ impl StoredVariable {
         Ok(Values::shared(caller, binding))
     }
 
+    /// The damage that its index shows, if any.
+    pub fn index_damage(&self, caller: &Caller) -> Result<Option<String>> {
+        damage_in(self.follow(caller)?.decoder(caller))
+    }
+
     /// As [`Self::open`], but it touches the file only while it is read, so there can be any
     /// number of them. Its errors name the file.
     pub fn lazy(&self, caller: &Caller) -> Shared {

@@ -8,6 +8,7 @@ use super::array::stored_dtype;
 use super::json;
 use super::rendering::{File, Meaning, Rendering};
 use super::variable_json::stored_shape;
+use super::zarr::Pin;
 use crate::base::Result;
 use crate::cdf::DataType;
 use crate::content::{Memory, Shared};
@@ -16,9 +17,11 @@ use crate::time::iso;
 
 pub const NAME: &str = "@file.json";
 
-/// `None` if no file of the dataset can be read.
+/// `None` for a CDF that cannot be read.
 pub fn file_of(dataset: &Dataset) -> Option<File<'_>> {
-    dataset.schema.file.as_ref()?;
+    if dataset.schema.file.is_none() && !dataset.schema.is_merge() {
+        return None;
+    }
     Some(Box::new(FileJson(dataset)))
 }
 
@@ -39,12 +42,19 @@ impl Rendering for FileJson<'_> {
 }
 
 #[derive(Serialize)]
-struct Facts<'a> {
+struct Format {
     version: String,
     encoding: &'static str,
     majority: &'static str,
     compression: String,
     checksum: &'static str,
+}
+
+#[derive(Serialize)]
+struct Facts<'a> {
+    /// `None` if no file of a merge can be read.
+    #[serde(flatten)]
+    format: Option<Format>,
     variables: Map<String, Json>,
     attributes: Map<String, Json>,
     attribute_types: Map<String, Json>,
@@ -54,6 +64,9 @@ struct Facts<'a> {
     master: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     left_out: Option<Vec<Omission<'a>>>,
+    /// The name of a view's pinned Zarr store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pinned: Option<String>,
     /// A view always has the key, and a CDF's own directory only with something to say.
     #[serde(skip_serializing_if = "Option::is_none")]
     warnings: Option<Vec<String>>,
@@ -84,20 +97,24 @@ enum Omission<'a> {
 
 pub fn describe(dataset: &Dataset) -> Result<Json> {
     let (schema, warnings) = (&dataset.schema, dataset.warnings()?);
-    let Some(file) = &schema.file else { return Ok(Map::new().into()) };
-    let has_warnings = schema.left_out.is_some() || !warnings.is_empty();
+    let attributes = schema.file.iter().flat_map(|file| &file.attributes);
+    let is_view = dataset.cdf.is_none();
+    let has_warnings = is_view || !warnings.is_empty();
     Ok(json::of(Facts {
-        version: file.version.to_string(),
-        encoding: file.encoding,
-        majority: if file.column_major { "column" } else { "row" },
-        compression: file.compression.to_string(),
-        checksum: if file.md5 { "md5" } else { "none" },
+        format: schema.file.as_ref().map(|file| Format {
+            version: file.version.to_string(),
+            encoding: file.encoding,
+            majority: if file.column_major { "column" } else { "row" },
+            compression: file.compression.to_string(),
+            checksum: if file.md5 { "md5" } else { "none" },
+        }),
         variables: schema.variables.iter().map(listed).collect(),
-        attributes: file.attributes.iter().map(entries).collect(),
-        attribute_types: file.attributes.iter().filter_map(types).collect(),
+        attributes: attributes.clone().map(entries).collect(),
+        attribute_types: attributes.filter_map(types).collect(),
         sources: schema.sources.as_ref().map(|all| all.iter().map(source).collect()),
         master: schema.master.as_deref(),
         left_out: schema.left_out.as_ref().map(|all| all.iter().map(omission).collect()),
+        pinned: is_view.then(|| Pin::of(dataset).to_string()),
         warnings: has_warnings.then_some(warnings),
     }))
 }

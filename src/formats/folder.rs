@@ -6,7 +6,8 @@ use super::rendering::{File, FileKind};
 use super::zarr::{Pin, ZarrStore};
 use super::{csv, flat, plot};
 use crate::base::Result;
-use crate::dataset::Dataset;
+use crate::base::text::decode;
+use crate::dataset::{Dataset, stems};
 
 /// The views that hold one kind of file, such as `@csv`.
 const SINGLE_KINDS: &[(&str, &FileKind)] = &[("@csv", &csv::KIND), ("@plot", &plot::KIND)];
@@ -59,6 +60,21 @@ impl Folder {
             Self::Files(dataset, kind) => flat::find_among(&[kind], dataset, name),
             Self::Zarr(store) => store.group_file(name),
             Self::ZarrArray(store, place) => store.array_file(*place, name),
+        })
+    }
+
+    /// Why there is no file or array of this name, if there is a reason to tell.
+    pub fn why_absent(&self, name: &str) -> Option<String> {
+        let schema = &self.dataset().schema;
+        let stems = [Some(name), name.rsplit_once('.').map(|(stem, _)| stem)];
+        stems.into_iter().flatten().find_map(|stem| {
+            let name = decode(&stems::name_of(stem.as_bytes()).ok()?).into_owned();
+            let Some(variable) = schema.variables.named(&name) else {
+                return Some(format!("{name} is left out: {}", schema.why_left_out(&name)?));
+            };
+            let is_plots = matches!(self, Self::Files(_, kind) if kind.suffix == plot::KIND.suffix);
+            let reason = plot::why_none(variable).filter(|_| is_plots)?;
+            Some(format!("{name} has no plot: {reason}"))
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::zarr::ZarrStore;
 use super::{Folder, Format, Meaning, Rendering, flat};
 use crate::content::Cache;
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Mask};
 use crate::file::{Files, Policy, Version};
 use crate::store::Caller;
 use crate::store::memory::{Call, MemoryStore};
@@ -58,7 +58,7 @@ fn folders(dataset: Dataset) -> Vec<Folder> {
 fn every_listed_name_is_found_and_has_the_size_that_it_states() {
     for version in Fixtures::new().all() {
         let own = Dataset::of(CALLER, &version).unwrap();
-        let view = own.fitted_to_axes().only_valid().with_unix_times();
+        let view = own.fitted_to_axes().masked(Mask::Invalid).with_unix_times();
         for folder in [own, view].into_iter().flat_map(folders) {
             let names = folder.names().unwrap();
             for name in names.iter().filter(|name| folder.folder(name).is_none()) {
@@ -74,7 +74,7 @@ fn every_listed_name_is_found_and_has_the_size_that_it_states() {
 fn the_size_of_a_file_of_values_takes_no_read() {
     let fixtures = Fixtures::new();
     let own = Dataset::of(CALLER, &fixtures.open("gzip-variable.cdf")).unwrap();
-    let folders = folders(own.only_valid());
+    let folders = folders(own.masked(Mask::Invalid));
     fixtures.store.reset_counts();
     let names = ["B.bin", "B.npy", "B.json", "Epoch.datetime64", "B.csv", "0.0", "0", ".zarray"];
     for name in names {

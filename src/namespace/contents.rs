@@ -39,7 +39,7 @@ impl Tree {
         }
         let directory = self.data_directory(caller, &node, None)?;
         let dataset = directory.dataset().clone();
-        if matches!(directory.of, Subject::UnreadableCdf) || dataset.schema.file.is_none() {
+        if matches!(directory.of, Subject::UnreadableCdf) {
             return Err(error!(Damaged, "{}", dataset.schema.errors.join("; ")));
         }
         let files = match &dataset.schema.sources {
@@ -51,6 +51,18 @@ impl Tree {
             None => vec![file_name(&self.found(caller, base_node(&node))?.path)],
         };
         Ok(Contents::Data { dataset, files })
+    }
+}
+
+impl Tree {
+    /// The dataset of the view that a file or a directory is in, if it is in one.
+    pub fn view_at(&self, ino: Inode) -> Result<Option<Arc<Dataset>>> {
+        let node = self.nodes.get(ino)?;
+        let directory = if matches!(node.role, Role::File(_)) { node.parent() } else { &node };
+        if matches!(directory.role, Role::Source | Role::Merged) {
+            return Ok(None);
+        }
+        Ok(Some(self.resolve(&Caller::Daemon, directory)?.dataset))
     }
 }
 

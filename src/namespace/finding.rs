@@ -193,13 +193,15 @@ impl Tree {
         caller: &Caller,
         path: &Path,
         dataset: &Dataset,
-        warnings: &[String],
+        warnings: &[impl ToString],
     ) {
         if warnings.is_empty() {
             return;
         }
         let announce = || {
-            warnings.iter().for_each(|warning| self.events.warn(caller, path, warning));
+            warnings
+                .iter()
+                .for_each(|warning| self.events.warn(caller, path, &warning.to_string()));
             Ok(((), 1))
         };
         let announced =

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::base::{Error, Id, Memo, Result, error, process};
 use crate::dataset::Dataset;
-use crate::formats::zarr::{Pin, ZarrStore};
+use crate::formats::zarr::{Footprint, Pin, ZarrStore};
 use crate::store::Caller;
 
 /// What the layouts that are kept may weigh together.
@@ -73,6 +73,8 @@ struct History {
     latest: Option<Id>,
     /// The most chunks that each array has had.
     chunk_counts: HashMap<Box<str>, u64>,
+    /// Whether its metadata or a listing has been served, without which no layout is known.
+    was_described: bool,
     readers: HashMap<Process, Reader>,
 }
 
@@ -81,6 +83,8 @@ struct Reader {
     /// The layout of the arrays that are not in `arrays`.
     store: Option<Id>,
     arrays: HashMap<Box<str>, Id>,
+    /// Of the last layout whose metadata it read. Its earlier ones are the start of that.
+    footprint: Option<Arc<Footprint>>,
 }
 
 pub fn changed() -> Error {
@@ -110,7 +114,7 @@ impl Layouts {
             Ok((Arc::new(ZarrStore::new(dataset)), weight))
         })?;
         if pin.is_some_and(|pin| pin != store.pin()) {
-            let advice = "take a new name from cdffs_pinned in @data.zarr";
+            let advice = "take a new name from `pinned` in @file.json";
             return Err(error!(Stale, "the files differ from those that were pinned; {advice}"));
         }
         self.table.lock().history(path).note(&store);
@@ -134,14 +138,51 @@ impl Layouts {
         reader.arrays.get(array).copied().or(reader.store)
     }
 
+    /// Fails if a process could take what it is about to open for part of an older layout.
+    pub fn check(
+        &self,
+        process: Process,
+        path: &Path,
+        reading: &Reading,
+        store: &ZarrStore,
+    ) -> Result<()> {
+        let table = self.table.lock();
+        let history = table.stores.get(path);
+        let has_moved = |reader: &Reader| {
+            let now = store.footprint();
+            reader
+                .footprint
+                .as_ref()
+                .is_some_and(|old| !Arc::ptr_eq(old, now) && old.has_moved_in(now))
+        };
+        let mut readers = history.iter().flat_map(|history| &history.readers);
+        let own = history.and_then(|history| history.readers.get(&process));
+        let cause = match (reading, own.filter(|own| own.footprint.is_some())) {
+            (Reading::Chunk, Some(_)) => return Ok(()),
+            (Reading::Chunk, None) if !history.is_some_and(|history| history.was_described) => {
+                "this mount has not served the store's metadata, so it cannot know the layout"
+            }
+            (Reading::Chunk, None)
+                if readers.any(|(other, reader)| has_moved(reader) && other.is_alive()) =>
+            {
+                "records have moved since another process read the store's metadata"
+            }
+            (_, Some(own)) if has_moved(own) => {
+                "records have moved since this process read the store's metadata"
+            }
+            _ => return Ok(()),
+        };
+        Err(error!(Stale, "{cause}; open the pinned store {} instead", store.pin()))
+    }
+
+    pub fn note_listing(&self, path: PathBuf) {
+        self.table.lock().history(path).was_described = true;
+    }
+
     pub fn note(&self, process: Process, path: PathBuf, reading: Reading, store: &ZarrStore) {
         let (id, mut table) = (store.dataset.id, self.table.lock());
-        if matches!(reading, Reading::Consolidated) {
-            // A change within one second can leave the pin as it was. Whoever has just been given
-            // it must get what it stands for now.
-            let pinned = path.with_file_name(store.pin().to_string());
-            table.stores.entry(pinned).and_modify(|history| history.note(store));
-        }
+        let is_metadata = !matches!(reading, Reading::Chunk);
+        table.history(path.clone()).was_described |= is_metadata;
         let reader = table.reader(path, process);
         match reading {
             Reading::Consolidated => *reader = Reader { store: Some(id), ..Reader::default() },
@@ -149,8 +190,9 @@ impl Layouts {
                 reader.arrays.insert(name.into(), id);
                 reader.store.get_or_insert(id);
             }
-            Reading::Chunk => {}
+            Reading::Chunk => return,
         }
+        reader.footprint = Some(store.footprint().clone());
     }
 
     /// The most chunks that an array has had. `None` if it was never served.

@@ -21,6 +21,7 @@ impl Tree {
     pub fn open_directory(&self, caller: &Caller, ino: Inode) -> Result<HandleNo> {
         let node = self.nodes.get(ino)?;
         let state = Mutex::new(retrying(|| self.list(caller, &node))?);
+        store_node(&node).inspect(|store| self.layouts.note_listing(store.path()));
         Ok(self.listings.add(Listing { node, who: caller.clone(), state }))
     }
 

@@ -10,9 +10,7 @@ use super::source_names::source_name;
 use super::status::STATUS;
 use super::tree::{Requester, Tree};
 use super::zarr::{never_missing, store_node};
-use crate::base::text::decode;
 use crate::base::{Error, Id, Result, error};
-use crate::dataset::{Schema, stems};
 use crate::file::retrying;
 use crate::formats::{ERROR_TXT, FILE_JSON, Format};
 use crate::store::Caller;
@@ -33,7 +31,10 @@ fn view_role(parent: &Node, name: &str) -> Result<Role> {
     }
     let path = view_path(parent).join(name)?.ok_or_else(|| {
         let formats = Format::names().collect::<Vec<_>>().join(", ");
-        error!(NotFound, "the views are @FROM..TO, @PERIOD, @nan, @valid, @unix, {formats}")
+        error!(
+            NotFound,
+            "the views are @FROM..TO, @PERIOD, @nan, @valid, @unix, @lenient, {formats}"
+        )
     })?;
     Ok(Role::View(path))
 }
@@ -45,17 +46,6 @@ fn asks_for_view(name: &OsStr) -> bool {
     let is_file = suffixes.iter().any(|suffix| name.ends_with(suffix.as_bytes()));
     let is_ours = [FILE_JSON, ERROR_TXT].iter().any(|ours| name.starts_with(ours.as_bytes()));
     name.starts_with(b"@") && !is_file && !is_ours
-}
-
-/// Why a view has no file or array of this name, if its variable was left out.
-fn why_left_out(schema: &Schema, name: &str) -> Option<Error> {
-    let stems = [Some(name), name.rsplit_once('.').map(|(stem, _)| stem)];
-    stems.into_iter().flatten().find_map(|stem| {
-        let variable = decode(&stems::name_of(stem.as_bytes()).ok()?).into_owned();
-        let is_here = schema.variables.named(&variable).is_some();
-        let reason = schema.why_left_out(&variable).filter(|_| !is_here)?;
-        Some(error!(NotFound, "{variable} is left out: {reason}"))
-    })
 }
 
 impl Tree {
@@ -182,8 +172,8 @@ impl Tree {
             if folder.folder(name).is_some() {
                 return Ok((Role::ZarrArray, directory.attr));
             }
-            if let Some(error) = why_left_out(&folder.dataset().schema, name) {
-                return Err(error);
+            if let Some(reason) = folder.why_absent(name) {
+                return Err(error!(NotFound, "{reason}"));
             }
         }
         if let Some(scratch) = self.scratches.get(&parent.path().join(name)) {

@@ -68,7 +68,7 @@ impl Tree {
             Role::File(inode_version) => {
                 let directory = self.directory_of_file(who, &node, *inode_version)?;
                 let opened = self.open_file(who, &node, &directory, *inode_version, mode)?;
-                self.note_zarr_open(who, &node, &directory.folder);
+                self.admit_to_store(who, &node, &directory.folder)?;
                 opened
             }
             _ => return Err(nix::errno::Errno::EISDIR.into()),

@@ -123,17 +123,28 @@ impl Tree {
         was_served || self.layouts.read_by(Process::of_thread(who.thread), &path, &array).is_none()
     }
 
-    /// Remembers what a process has learnt by opening a file, if that is in a store.
-    pub(super) fn note_zarr_open(&self, who: Requester, file: &Node, folder: &Folder) {
-        let (Folder::Zarr(store) | Folder::ZarrArray(store, _)) = folder else { return };
+    /// Remembers what a process learns by opening a file in a store, unless that could mislead it.
+    pub(super) fn admit_to_store(
+        &self,
+        who: Requester,
+        file: &Node,
+        folder: &Folder,
+    ) -> Result<()> {
+        let (Folder::Zarr(store) | Folder::ZarrArray(store, _)) = folder else { return Ok(()) };
         let (name, array) = (file.name.to_string_lossy(), file.parent().name.to_string_lossy());
         let reading = match &*name {
             CONSOLIDATED => Reading::Consolidated,
             ARRAY_LAYOUT => Reading::Array(&array),
             name if chunk_number(name).is_some() => Reading::Chunk,
-            _ => return,
+            _ => return Ok(()),
         };
-        let path = store_node(file.parent()).expect("the file is in a store").path();
-        self.layouts.note(Process::of_thread(who.thread), path, reading, store);
+        let store_node = store_node(file.parent()).expect("the file is in a store");
+        let (process, path) = (Process::of_thread(who.thread), store_node.path());
+        if who.thread.is_some() && store.dataset.schema.is_merge() && !is_pinned(store_node) {
+            let checked = self.layouts.check(process, &path, &reading, store);
+            checked.inspect_err(|error| self.events.warn_of_error(who.caller, &path, error))?;
+        }
+        self.layouts.note(process, path, reading, store);
+        Ok(())
     }
 }

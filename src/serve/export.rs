@@ -6,11 +6,10 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::new_file::{IfTaken, NewFile};
+use super::new_file::NewFile;
 use crate::base::{Context, Result, ensure};
 use crate::formats::ERROR_TXT;
-use crate::namespace::HandleNo;
-use crate::namespace::{Attr, OpenMode, Tree};
+use crate::namespace::{Attr, HandleNo, OpenMode, Tree};
 use crate::store::{Archive, Bounds, Caller};
 
 const STEP_BYTES: u64 = 1 << 20;
@@ -35,10 +34,19 @@ pub struct Entry {
     pub path: PathBuf,
 }
 
+/// Begins a file that is to replace any at a path, with its source's mode.
+pub type Create<'a> = &'a dyn Fn(&Path, u16) -> Result<NewFile>;
+
 /// Copies a file into `directory`, or else all that a directory holds.
-pub fn export(tree: &Tree, top: &Entry, directory: &Path, tell: &dyn Fn(Event)) -> Result<()> {
+pub fn export(
+    tree: &Tree,
+    top: &Entry,
+    directory: &Path,
+    create: Create,
+    tell: &dyn Fn(Event),
+) -> Result<()> {
     fs::create_dir_all(directory).about(directory.display())?;
-    let exporter = Exporter { tree, target: directory.canonicalize()?, tell };
+    let exporter = Exporter { tree, target: directory.canonicalize()?, create, tell };
     if top.attr.is_dir {
         return exporter.directory(top, directory).about(top.path.display());
     }
@@ -51,6 +59,7 @@ struct Exporter<'a> {
     tree: &'a Tree,
     /// The real path of the directory that the export goes to.
     target: PathBuf,
+    create: Create<'a>,
     tell: &'a dyn Fn(Event),
 }
 
@@ -64,13 +73,19 @@ impl Exporter<'_> {
             self.directory(from, to)
         };
         let cause = match exported {
-            Ok(()) if from.name == ERROR_TXT => {
+            Ok(()) if from.name == ERROR_TXT && !self.is_in_merge(from) => {
                 fs::read_to_string(to).unwrap_or_default().trim_end().replace('\n', "; ")
             }
             Ok(()) => return,
             Err(error) => error.message,
         };
         (self.tell)(Event::Problem { from: &from.path, cause: &cause });
+    }
+
+    /// A merge that needs what is damaged fails at its values.
+    fn is_in_merge(&self, entry: &Entry) -> bool {
+        let view = self.tree.view_at(entry.attr.ino).ok().flatten();
+        view.is_some_and(|view| view.schema.is_merge())
     }
 
     /// An export into its own source does not export itself.
@@ -123,7 +138,7 @@ impl Exporter<'_> {
     }
 
     fn copy(&self, handle: HandleNo, attr: &Attr, to: &Path) -> Result<()> {
-        let new = NewFile::create(to, attr.mode, IfTaken::Replace)?;
+        let new = (self.create)(to, attr.mode)?;
         let mut at = 0;
         loop {
             let start = at;

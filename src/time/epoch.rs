@@ -77,7 +77,12 @@ pub fn pair_from_unix(time: i128) -> Option<[f64; 2]> {
     SECONDS.contains(&seconds).then_some([seconds as f64, picoseconds as f64])
 }
 
-/// Seconds since 1970 as a datetime64.
-pub fn seconds_to_unix(seconds: f64) -> i64 {
-    floor_product(seconds, SECOND as u32).map_or(NAT, or_nat)
+/// A count since 1970 as a datetime64. `unit` is in nanoseconds.
+pub fn real_to_unix(count: f64, unit: u32) -> i64 {
+    match floor_product(count, unit) {
+        Some(time) => or_nat(time),
+        // A double that is too big for that is a whole number.
+        None if count.is_finite() => or_nat((count as i128).saturating_mul(unit.into())),
+        None => NAT,
+    }
 }

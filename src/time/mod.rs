@@ -12,6 +12,6 @@ mod text;
 mod tt2000;
 mod units;
 
-pub use epoch::seconds_to_unix;
+pub use epoch::real_to_unix;
 pub use stored::TimeType;
 pub use units::{DAY, NAT, SECOND};

@@ -174,7 +174,9 @@ def test_a_merge_holds_nothing_that_its_reader_could_not_read(archive, shared, o
     mode, acl = {"file": (0o600, None), "acl": (0o644, f"u:{EVE}:-")}.get(closed, (0o644, None))
     make(archive / "sub/sc_20190302_v01.cdf", mode, acl, day=2, values=secret)
     give(archive / "sub", 0o700 if closed == "directory" else 0o755)
-    merged = shared(*options) / "@merged/sc"
+    merged = shared(*options) / "@merged/sc/@lenient"
+    assert b"denied" in run(EVE, "cat", merged.parent / "B.bin").stderr
+    run(ALICE, "ls", merged / "@data.zarr")
     for _ in range(2):  # Whoever comes first.
         for name in ("B.bin", "B.npy", "@nan/B.bin", "@2019-03-02../B.bin", "@data.zarr/B/0.0"):
             assert secret[0].tobytes() not in run(EVE, "cat", merged / name).stdout, name

@@ -52,6 +52,7 @@ def test_a_copy_keeps_values_types_attributes_and_compression(name, out):
     convert(FIXTURES / name, out)
     old, new = catalog.reference(FIXTURES / name), nasa.read(out)
     assert new.attributes.pop("Parents")[0].value == f"CDF>{name}"
+    assert new.attributes.pop("Logical_file_id")[0].value == out.stem
     assert new.storage.compression == old.storage.compression
     assert new.storage.checksum == old.storage.checksum
     for was, now in zip(old.variables.values(), new.variables.values(), strict=True):
@@ -103,7 +104,7 @@ def test_attributes_follow_what_a_view_did(archive, out):
     said = cdffs("convert", archive / "a.cdf/@../@valid", out).stderr
     assert "left out timeless" in said
     n = nasa.read(out)["n"]
-    assert_equal(n.values, np.array([1, np.nan]))
+    assert_equal(n.values, np.array([1, -1e31]))
     attributes = {name: (entry.cdf_type, entry.value) for name, entry in n.attributes.items()}
     assert attributes == {
         "VALIDMIN": ("CDF_DOUBLE", 0),
@@ -154,7 +155,8 @@ def test_a_wrong_checksum_is_never_replaced_by_a_right_one(copy, out):
     damaged[damaged.index(nasa.read(source)["B"].values[50].tobytes())] ^= 1
     source.write_bytes(damaged)
     assert "MD5" in refusal(source, out)
-    convert(source / "@nan", out)
+    assert "MD5" in refusal(source / "@nan", out)
+    convert(source / "@nan", out, "--no-verify")
     assert nasa.read(out).storage.checksum == "none"
 
 
@@ -259,7 +261,7 @@ def test_a_table_takes_the_data_variables_of_one_axis(archive):
     assert "gain has no time axis" in refusal(archive / "a.cdf", "-", "--vars", "slow_a,gain")
 
 
-def test_damage_is_refused_in_a_file_and_reported_in_a_merge(archive, out):
+def test_damage_is_refused_unless_a_merge_is_lenient(archive, out):
     for day in 1, 2:
         times = build.tt2000(f"2019-03-0{day}", 500)
         path = build.series(
@@ -271,7 +273,8 @@ def test_damage_is_refused_in_a_file_and_reported_in_a_merge(archive, out):
     convert(path, out, "--vars", "a")
     assert_equal(nasa.read(out)["a"].values, np.ones(500))
     path.write_text("<html>")
-    result = cdffs("convert", archive / "@merged/sc", out, "--force")
+    assert "@lenient" in cdffs("convert", archive / "@merged/sc", out, "--force").stderr
+    result = cdffs("convert", archive / "@merged/sc/@lenient", out, "--force")
     assert result.returncode == 0
     assert f"{path.name}: this is a web page" in result.stderr
     assert len(nasa.read(out)["a"].values) == 500
@@ -284,5 +287,5 @@ def test_what_a_view_has_to_say_is_said_once_and_briefly(archive, out):
         for number in range(25):
             cdf.add(f"timeless{number}", np.ones(7))
     said = cdffs("convert", archive / "a.cdf/@../@valid", out).stderr
-    assert (said.count("VALIDMIN of x"), said.count("timeless")) == (1, 20)
+    assert (said.count("x: VALIDMIN"), said.count("timeless")) == (1, 20)
     assert "left out 5 more" in said

@@ -10,65 +10,25 @@ from numpy.testing import assert_array_equal
 
 from support import build, mounts, nasa
 from support.checks import facts, fails_with, words
+from support.days import (
+    NAN,
+    attributes,
+    constant,
+    data,
+    day,
+    holds,
+    hours,
+    reasons,
+    warnings,
+    warns,
+    write,
+)
 from support.records import Image
-
-NAN = np.nan
-
-
-def hours(start, count, step=1):
-    return build.tt2000(start, count, step=3600 * step)
-
-
-def data(values, dtype="f4", **attributes):
-    """A variable on Epoch. A Python number among its attributes takes its type."""
-    typed = {k: np.array(v, dtype) if type(v) in (int, float) else v for k, v in attributes.items()}
-    return {"values": np.array(values, dtype), "attributes": {"DEPEND_0": "Epoch", **typed}}
-
-
-def constant(values, dtype="f4", **attributes):
-    return {"values": np.array(values, dtype), "constant": True, "attributes": attributes}
-
-
-def write(path, times, **variables):
-    with build.create(path) as cdf:
-        cdf.add(
-            "Epoch", **(times if isinstance(times, dict) else {"values": times}), kind="TIME_TT2000"
-        )
-        for name, given in variables.items():
-            cdf.add(name, **(given if isinstance(given, dict) else data(given)))
-    return path
-
-
-def day(folder, number, b, tail="v01", **more):
-    count = len(b["values"] if isinstance(b, dict) else b)
-    path = folder / f"sc_201903{number:02}_{tail}.cdf"
-    return write(path, hours(f"2019-03-{number:02}", count), B=b, **more)
 
 
 @pytest.fixture
 def view(mount):
     return mount() / "@merged/sc"
-
-
-def holds(view, wanted, name="B"):
-    assert_array_equal(np.load(view / f"{name}.npy"), np.array(wanted), strict=False)
-
-
-def warnings(view):
-    return facts(view / "@file.json").get("warnings", [])
-
-
-def warns(view, *parts):
-    assert any(all(part in line for part in parts) for line in warnings(view)), warnings(view)
-
-
-def attributes(view, name="B"):
-    return facts(view / f"{name}.json")["attributes"]
-
-
-def reasons(view):
-    entries = facts(view / "@file.json")["left_out"]
-    return {entry.get("file") or entry["variable"]: entry["reason"] for entry in entries}
 
 
 # Which files and records count
@@ -164,9 +124,14 @@ def test_a_misplaced_file_goes_where_its_times_say(archive, view):
     warns(view, "sc_20190302_v01.cdf", "its name")
 
 
-@pytest.mark.parametrize(("lost", "count"), [(2, 0), (3, 1)])
-def test_losing_over_a_tenth_of_a_file_is_a_warning(archive, view, lost, count):
-    day(archive, 1, [1] * (24 + lost))
+@pytest.mark.parametrize(
+    ("lost", "start", "count"), [(2, "00:30", 0), (3, "00:30", 1), (3, "00:00", 0)]
+)
+def test_losing_over_a_tenth_is_a_warning_unless_the_times_repeat(
+    archive, view, lost, start, count
+):
+    times = hours(f"2019-03-01T{start}", 24 + lost)
+    write(archive / "sc_20190301_v01.cdf", times, B=[1] * (24 + lost))
     day(archive, 2, [2] * 20)
     holds(view, [1] * (24 + lost) + [2] * (20 - lost))
     assert sum("sc_20190302_v01.cdf loses" in line for line in warnings(view)) == count
@@ -179,8 +144,8 @@ def test_each_file_s_own_fill_is_rewritten_to_the_standard_one(archive, view):
     day(archive, 1, data([1, -999], FILLVAL=-999), n=data([7, -1], "i2", FILLVAL=-1))
     day(archive, 2, data([-999, -1e31], FILLVAL=-1e31), n=data([-1, 9], "i2", FILLVAL=9))
     holds(view / "@nan", [1, NAN, -999, NAN])
-    holds(view, [7, -32768, -1, -32768], "n")
-    assert attributes(view, "n")["FILLVAL"] == -32768
+    holds(view, [7, -(2**31), -1, -(2**31)], "n")
+    assert attributes(view, "n")["FILLVAL"] == -(2**31)
 
 
 def test_types_and_widths_grow_to_hold_every_value(archive, view):
@@ -225,20 +190,12 @@ def test_a_constant_is_the_one_record_of_its_file_if_it_varies_elsewhere(
     holds(view, [[1, 2], [3, 4], [5, 6]])
 
 
-def test_units_that_differ_all_show(archive, view):
-    for number, units in enumerate(["MeV", "keV", "MeV"], 1):
-        day(archive, number, data([1], UNITS=units))
-    assert attributes(view)["UNITS"] == "MeV | keV"
-    assert attributes(view / "@2019-03-02")["UNITS"] == "keV"
-    warns(view, "UNITS", "B")
-
-
 def test_records_that_a_file_lacks_are_nan_or_declared_fill(archive, view):
     day(archive, 1, [1, 2], extra=[5, 6], count=data([5, 6], "i2"))
-    day(archive, 2, [3, 4], count=data([7], "i2"))
+    day(archive, 2, [3, 4], count=data([-32768], "i2"))
     holds(view, [5, 6, NAN, NAN], "extra")
-    holds(view, [5, 6, 7, -32768], "count")
-    assert attributes(view, "count")["FILLVAL"] == -32768
+    holds(view, [5, 6, -32768, -(2**31)], "count")
+    assert attributes(view, "count")["FILLVAL"] == -(2**31)
     assert "FILLVAL" not in attributes(view / "@2019-03-01", "count")
     warns(view, "extra", "sc_20190302_v01.cdf")
     warns(view, "count", "sc_20190302_v01.cdf")
@@ -263,18 +220,24 @@ def test_a_cut_file_gives_its_sound_variables(archive, view):
     cut = day(archive, 2, [3, 4], wide=np.ones((2, 50_000)))
     cut.write_bytes(cut.read_bytes()[:-300_000])
     holds(view, [1, 2, 3, 4])
-    assert_array_equal(np.load(view / "wide.npy")[:, -1], [1, 1, NAN, NAN])
+    with fails_with(errno.EIO):
+        (view / "wide.npy").open()
+    assert_array_equal(np.load(view / "@lenient/wide.npy")[:, -1], [1, 1, NAN, NAN])
     assert "sc_20190302_v01.cdf: cut short" in (view / "@error.txt").read_text()
     warns(view, "sc_20190302_v01.cdf")
 
 
-@pytest.mark.parametrize(("dtype", "fill"), [("f4", NAN), ("i2", -32768)])
+@pytest.mark.parametrize(("dtype", "fill"), [("f4", NAN), ("i2", -(2**31))])
 def test_a_damaged_index_costs_only_its_own_records(archive, view, dtype, fill):
     day(archive, 1, data([1, 2], dtype))
     with Image(day(archive, 2, data([3, 4], dtype))) as image:
         image.named("B")["vxr"] = 9
-    holds(view, [1, 2, fill, fill])
-    holds(view / "@valid", [1, 2, NAN, NAN])
+    with fails_with(errno.EIO):
+        (view / "B.npy").open()
+    assert len(np.load(view / "Epoch.npy")) == 4
+    warns(view, "sc_20190302_v01.cdf", "B", "@lenient")
+    holds(view / "@lenient", [1, 2, fill, fill])
+    holds(view / "@lenient/@valid", [1, 2, NAN, NAN])
     assert "sc_20190302_v01.cdf: B" in (view / "@error.txt").read_text()
     warns(view, "sc_20190302_v01.cdf", "B")
 
@@ -298,7 +261,9 @@ def damage_times(archive, blocks):
 
 def test_a_range_does_not_pass_over_times_that_fail_to_decode(archive, view):
     damage_times(archive, 13)
-    assert "cannot be read" in reasons(view / "@2019-03-01T06")["B"]
+    with fails_with(errno.EIO):
+        (view / "@2019-03-01T06/B.npy").open()
+    warns(view / "@2019-03-01T06", "cannot be read")
 
 
 def test_a_range_says_that_a_file_s_whole_time_axis_is_damaged(archive, view):
@@ -307,11 +272,14 @@ def test_a_range_says_that_a_file_s_whole_time_axis_is_damaged(archive, view):
     assert "sc_20190301_v01.cdf: Epoch" in (view / "@2019-03-01T00/@error.txt").read_text()
 
 
-def test_links_that_lead_nowhere_do_not_fail_the_merge(archive, view):
+def test_a_link_that_leads_nowhere_counts_only_if_it_is_named_as_a_file_is(archive, view):
     through_a_file = day(archive, 1, [1]) / "more"
     (archive / "more").symlink_to(through_a_file)
-    (archive / "sc_20190302_v01.cdf").symlink_to("absent.cdf")
     holds(view, [1])
+    (archive / "sc_20190302_v01.cdf").symlink_to("absent.cdf")
+    with fails_with(errno.EIO):
+        (view / "B.npy").open()
+    holds(view / "@lenient", [1])
     assert list(reasons(view)) == ["sc_20190302_v01.cdf"]
 
 
@@ -514,7 +482,7 @@ def test_limits_of_fewer_channels_do_not_mask_the_others(archive, view):
     day(archive, 1, data([[1, 2, 300]], VALIDMAX=np.array([9, 9, 999], "f4")))
     day(archive, 2, data([[1, 2]], VALIDMAX=np.array([9, 9], "f4")))
     holds(view / "@valid", [[1, 2, 300], [1, 2, NAN]])
-    warns(view, "VALIDMAX")
+    assert attributes(view)["VALIDMAX"] == 999
 
 
 def test_a_constant_is_not_put_on_another_clock(archive, view):
@@ -526,4 +494,4 @@ def test_a_constant_is_not_put_on_another_clock(archive, view):
 
 def test_a_fillval_that_does_not_fit_is_a_warning(archive, view):
     day(archive, 1, data([1, 65535], "u2", FILLVAL=np.array(-1, "i2")))
-    warns(view / "@valid", "FILLVAL of B")
+    warns(view / "@valid", "B: FILLVAL")

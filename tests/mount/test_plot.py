@@ -20,14 +20,14 @@ ROWS, COLUMNS = 288, 936
 def plot(archive, tmp_path):
     """The pixels inside the axes, from the bottom up. Times are in seconds."""
 
-    def draw(seconds, values, table=None, table_attributes=None, **attributes):
+    def draw(seconds, values, table=None, table_attributes=None, view=".", **attributes):
         times = nasa.tt2000("2019-03-01") + (np.asarray(seconds) * 1e9).astype("i8")
         with build.create(archive / "a.cdf") as cdf:
             cdf.add("Epoch", times, "TIME_TT2000")
             cdf.add("x", values, attributes={"DEPEND_0": "Epoch", "DEPEND_1": "e", **attributes})
             if table is not None:
-                cdf.add("e", table, constant=np.ndim(table) == 1, attributes=table_attributes)
-        result = cdffs("export", archive / "a.cdf/@plot/x.png", tmp_path)
+                cdf.add("e", table, constant=len(table) != len(times), attributes=table_attributes)
+        result = cdffs("export", archive / "a.cdf" / view / "@plot/x.png", tmp_path)
         assert result.returncode == 0, result.stderr
         with Image.open(tmp_path / "x.png") as image:
             assert image.size == (1200, 400)
@@ -82,7 +82,8 @@ def test_fill_invalid_values_and_a_jump_in_time_leave_gaps(plot, components):
     seconds = np.concatenate([np.arange(600), np.arange(700, 800, 0.1), np.arange(800, 1001, 5)])
     values = np.outer(2 + np.sin(seconds / 50), np.ones(components))
     values[100:200], values[300:400] = -1e31, 99
-    drawn = coloured(plot(seconds, values, VALIDMAX=10.0)).any(axis=0)
+    assert coloured(plot(seconds, values, VALIDMAX=10.0))[:, int(0.35 * COLUMNS)].any()
+    drawn = coloured(plot(seconds, values, view="@valid", VALIDMAX=10.0)).any(axis=0)
     second = np.arange(COLUMNS) * 1000 / COLUMNS
     distance = np.min([abs(second - middle) for middle in (150, 350, 650)], axis=0)
     assert not drawn[distance < 47].any()
@@ -107,6 +108,26 @@ def test_a_spectrogram_follows_a_table_that_changes(plot):
     np.testing.assert_allclose(level(early[:3]), [0.5, 1, 0], atol=0.05)
     np.testing.assert_allclose(level(late[1:]), [0.5, 1, 0], atol=0.05)
     assert not coloured(np.array([early[3], late[0]])).any()
+
+
+@no_fuse
+def test_a_change_of_cadence_changes_no_colour(plot):
+    seconds = np.concatenate([np.arange(0, 500, 0.01), np.arange(500, 1000, 0.1)])
+    values = np.outer(np.arange(len(seconds)) % 2 == 0, np.ones(20)) * 10.0
+    values[50_000:], values[:, 0], values[:, 1] = 5, 0, 10
+    levels = level(plot(seconds, values))[ROWS // 2]
+    assert abs(levels - 0.5).max() < 0.05
+
+
+@no_fuse
+@pytest.mark.parametrize("transposed", [False, True])
+def test_lower_and_upper_edges_place_the_rows(plot, transposed):
+    edges = np.array([[0, 1, 8], [1, 4, 10]], "f4")
+    table = edges.T if transposed else edges
+    pixels = plot(range(9), np.tile([0.0, 1, 2], (9, 1)), table, DISPLAY_TYPE="spectrogram")[:, 99]
+    at = (np.array([0.5, 1.5, 3.5, 9, 6]) * ROWS / 10).astype(int)
+    assert level(pixels[at[:4]]).round(1).tolist() == [0, 0.5, 0.5, 1]
+    assert not coloured(pixels[at[4]])
 
 
 @no_fuse

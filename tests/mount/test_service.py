@@ -314,7 +314,7 @@ def test_a_daemon_that_is_not_root_shows_other_users_only_what_is_public(machine
     host.ok("cdffs", "mount", archive, point, "-o", "allow_other,threads=2", user=USER)
     guest = USER - 1
     for user, days in ((USER, 80), (guest, 10)):
-        merged = host.ok("od", "-An", "-v", "-tf4", point / "@merged/sc/B.bin", user=user)
+        merged = host.ok("od", "-An", "-v", "-tf4", point / "@merged/sc/@lenient/B.bin", user=user)
         assert list(map(float, merged.split())) == VALUES[:days].ravel().tolist()
     assert host.serves(point, user=guest)
     assert "denied" in host.run("cat", point / "sc_20190111.cdf/B.bin", user=guest).stderr

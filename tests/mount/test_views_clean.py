@@ -53,7 +53,7 @@ def test_a_time_equal_to_its_fillval_is_no_time_and_a_store_says_so(archive, mou
     assert "Epoch has no time (NaT) in 1 of its 6" in warning
     assert warning in warnings_in_status(point)
     timed = xr.load_dataset(point / "a.cdf/@../@data.zarr")
-    assert timed.cdffs_warnings == []
+    assert "cdffs_warnings" not in timed.attrs
     same(timed.B.resample(Epoch="3h").mean(), [0.5, 4])
 
 
@@ -86,7 +86,7 @@ def test_a_range_fits_a_variable_to_its_depend_0_and_warns(archive, mount):
     same(load(view, "short"), [1, 2, 3, NAN])
     same(load(view, "long"), [0, 1, 2, 3])
     warnings = facts(view / "@file.json")["warnings"]
-    assert [warning.split()[0] for warning in warnings] == ["short", "long"]
+    assert [warning.split(":")[0] for warning in warnings] == ["short", "long"]
     assert all(warning in warnings_in_status(point) for warning in warnings)
 
 

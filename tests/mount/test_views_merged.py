@@ -184,10 +184,10 @@ def test_what_has_no_common_form_is_left_out_unless_the_files_of_a_range_agree(a
     assert_equal(load(early, "shape"), B[: 6 * 24, :2])
 
 
-def test_an_unreadable_source_is_skipped_and_reported(archive, mount):
+def test_below_lenient_an_unreadable_source_is_skipped_and_reported(archive, mount):
     write_days(archive, 1, 3)
     (archive / "sat_mag_20190302_v01.cdf").write_text("<html>503</html>")
-    view = mount() / "@merged/sat_mag"
+    view = mount() / "@merged/sat_mag/@lenient"
     assert_holds(view, day(1), day(3))
     assert left_out(view, "file") == {"sat_mag_20190302_v01.cdf"}
     assert "@error.txt" in os.listdir(view)

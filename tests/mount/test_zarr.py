@@ -108,7 +108,7 @@ def test_attributes_that_xarray_would_act_on_are_renamed(archive, store):
     with build.create(archive / "a.cdf") as cdf:
         cdf.add("counts", values, attributes={**traps, "FILLVAL": np.int16(-2)})
     counts = store().counts
-    assert_equal(counts.values, values)
+    assert_equal(counts.values, np.float32([np.nan, *values[1:]]))
     assert {name: counts.attrs[f"cdf_{name}"] for name in traps} == traps
 
 

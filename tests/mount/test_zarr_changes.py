@@ -1,6 +1,7 @@
 """A Zarr store whose files arrive, leave or are replaced gives the right values or an error."""
 
 import errno
+import json
 import os
 import shutil
 import subprocess
@@ -56,24 +57,71 @@ def outcome(compute):
 
 def first_value_in_another_process(chunk):
     code = "import struct, sys; print(*struct.unpack('<f', open(sys.argv[1], 'rb').read(4)))"
-    return float(subprocess.check_output([sys.executable, "-c", code, chunk], timeout=30))
+    done = subprocess.run([sys.executable, "-c", code, chunk], capture_output=True, timeout=30)
+    return (done.stdout or done.stderr).decode().strip()
 
 
-def test_a_process_keeps_its_layout_until_it_reads_the_metadata_again(archive, mount, days):
-    store = mount() / STORE
-    data = xr.open_dataset(store)
-    put(archive, 1)
-    assert first_value_in_another_process(store / "B/0.0") == 1
-    assert_equal(first_column(data), days)
+def metadata_in_another_process(store):
+    return json.loads(subprocess.check_output(["cat", store / ".zmetadata"], timeout=30))[
+        "metadata"
+    ]
+
+
+@pytest.mark.parametrize("change", ["earlier file", "first file goes", "another fill"])
+def test_once_records_have_moved_only_a_new_process_gets_the_new_layout(
+    archive, mount, days, change
+):
+    point = mount()
+    data = xr.open_dataset(store := point / STORE, cache=False)
+    if change == "earlier file":
+        put(archive, 1)
+    elif change == "first file goes":
+        path_of(archive, 2).unlink()
+    else:
+        build.series(path_of(archive, 5), build.tt2000("2019-03-05", 1), B=np.ones((1, WIDTH)))
+    assert "Stale" in first_value_in_another_process(store / "B/0.0")
+    with fails_with(errno.ESTALE):
+        xr.open_dataset(store)
+    pinned = facts(store.parent / "@file.json")["pinned"]
+    assert pinned in mounts.cdffs("status", point).stdout
+    wanted = {"earlier file": 1, "first file goes": 3, "another fill": 2}[change]
+    assert xr.open_dataset(store.parent / pinned).B[0, 0] == wanted
+    assert metadata_in_another_process(store)["B/.zarray"]["shape"][0] != 9
     with ThreadPoolExecutor() as threads:
-        assert threads.submit(np.fromfile, store / "B/0.0", "f4", 1).result() == 2
-    assert first_column(xr.open_dataset(store)).tolist() == [1, 1, 1, *days]
+        older = threads.submit(outcome, lambda: first_column(data)).result()
+    assert older in (days.tolist(), "ESTALE" if change == "first file goes" else None)
+
+
+def test_edits_new_versions_and_files_at_the_end_move_nothing(archive, mount, days):
+    xr.open_dataset(store := mount() / STORE)
+    put(archive, 2, 20)
+    path_of(archive, 3).rename(archive / "sc_20190303_v02.cdf")
+    put(archive, 5)
+    assert first_value_in_another_process(store / "B/0.0") == "20.0"
+    assert first_column(xr.open_dataset(store)).tolist() == [20] * 3 + [*days[3:]] + [5] * 3
+
+
+def test_a_mount_that_has_not_described_a_merge_serves_none_of_its_chunks(mount, days):
+    store = mount() / STORE
+    assert "Stale" in first_value_in_another_process(store / "B/0.0")
+    os.listdir(store)
+    assert first_value_in_another_process(store / "B/0.0") == "2.0"
+
+
+def test_a_pin_is_the_same_in_every_build_and_follows_a_change_within_a_second(archive, copy):
+    def pin(mtime):
+        os.utime(copy("plain.cdf", "sc_20190301_v01.cdf"), ns=(0, mtime))
+        said = mounts.cdffs("info", "--json", archive / "@merged/sc").stdout
+        return json.loads(said)["pinned"]
+
+    assert pin(10**18) == "@data.a16882607c1becd7.zarr"
+    assert pin(10**18 + 1) != pin(10**18)
 
 
 def test_without_consolidated_metadata_each_array_keeps_its_layout(archive, mount, days):
     store = mount() / STORE
     data = xr.open_dataset(store, consolidated=False)
-    put(archive, 1)
+    put(archive, 5)
     assert facts(store / "Epoch/.zarray")["shape"] == [12]
     assert_equal(first_column(data), days)
 
@@ -131,7 +179,7 @@ def test_a_pinned_store_in_use_is_never_enoent_for_a_new_process(archive, copy, 
 
 def test_a_chunk_or_array_that_has_gone_from_the_new_layout_is_an_error(archive, mount, days):
     store = mount() / STORE
-    assert facts(store / ".zmetadata")["metadata"]["B/.zarray"]["shape"][0] == 9
+    assert metadata_in_another_process(store)["B/.zarray"]["shape"][0] == 9
     path_of(archive, 4).unlink()
     assert facts(store / ".zmetadata")["metadata"]["B/.zarray"]["shape"][0] == 6
     with fails_with(*ERRORS):
@@ -170,7 +218,7 @@ def test_dask_workers_on_a_pinned_store_get_the_right_answer_or_an_error(
     with workers_at(theirs) as (client, workers):
 
         def pinned():
-            name = xr.open_dataset(f"{view}/@data.zarr").attrs["cdffs_pinned"]
+            name = facts(ours / "@merged/sc/@file.json")["pinned"]
             return xr.open_dataset(f"{view}/{name}", chunks={}).B[:, 0].data
 
         def answer(column, *chosen):

@@ -21,7 +21,7 @@ dscovr_h1_fc_20181105_v09 dscovr_h1_fc 2018-11-05 9 - -
 c1_cp_fgm_spin_20030817_v01 c1_cp_fgm_spin 2003-08-17 1 - -
 c1_waveform_wbd_200202080940_v01 c1_waveform_wbd 2002-02-08T09:40 1 - -
 c1_waveform_wbd_200202080940_v01_subset c1_waveform_wbd 2002-02-08T09:40 1 - subset
-C1_CP_FGM__20190301_000000_20190305_000000_V140306 c1_cp_fgm 2019-03-01 140306 - -
+C1_CP_FGM__20190301_000000_20190305_000000_V140306 c1_cp_fgm 2019-03-01 140306 0.20190305.0 -
 mvn_euv_l3_minute_20160101_v14_r03 mvn_euv_l3_minute 2016-01-01 14.3 - -
 mvn_mag_ql_2015d123pl_20150503_v01_r02 mvn_mag_ql_2015d123pl 2015-05-03 1.2 - -
 erg_mepe_l2_omniflux_20170327_v01_02 erg_mepe_l2_omniflux 2017-03-27 1.2 - -
@@ -46,7 +46,7 @@ solo_L2_epd-ept-asun-rates_20200603_V02 solo_l2_epd-ept-asun-rates 2020-06-03 2 
 mms1_fgm_20151016130524_v4.18.1 mms1_fgm 2015-10-16T13:05:24 4.18.1 - -
 thg_l1_asf_gako_2011010617_v01 thg_l1_asf_gako 2011-01-06T17 1 - -
 hermes_l1_20160322T123031_v0.0.1 hermes_l1 2016-03-22T12:30:31 0.0.1 - -
-hermes_l1_20160322_123031_v0.0.1 hermes_l1 2016-03-22T12:30:31 0.0.1 - -
+hermes_l1_20160322_123031_v0.0.1 hermes_l1 2016-03-22 0.0.1 123031 -
 imap_raw_20231212_20231213_v01-02 imap_raw 2023-12-12 1.2 - -
 imap_ultra_l1c_90sensor-histogram_20250415-repoint00047_v003 imap_ultra_l1c_90sensor-histogram 2025-04-15 3 47 -
 SW_OPER_EEFATMS_2F_20160101T000000_20160101T235959_0202 sw_oper_eefatms_2f 2016 202 - -
@@ -61,11 +61,13 @@ omni_2019 omni 2019 - - -
 cas_2004032_v1 cas 2004-02-01 1 - -
 cas_2004032_17_v1 cas 2004-02-01 1 17 -
 a_2019060T010203_v01 a 2019-03-01T01:02:03 1 - -
-a_2019060_010203_v01 a 2019-03-01T01:02:03 1 - -
+a_2019060_010203_v01 a 2019-03-01 1 10203 -
+a_20190301-010203_v01 a 2019-03-01T01:02:03 1 - -
+a_20190301_010203 a 2019-03-01 - 10203 -
 a_201901012_v01 a 2019-01-10T12 1 - -
 b_2019q4_v01 b 2019-10 1 - -
 abk_20190301_pt1m_4 abk 2019-03 4 - pt1m
-abk_20190301_000000_pt1s_1 abk 2019-03 1 - pt1s
+abk_20190301_000000_pt1s_1 abk 2019-03 1 0 pt1s
 sc_20190301_1259_v01 sc 2019-03 1 1259 -
 sc_20190301_1260_v01 sc 2019-03 1 1260 -
 sc_20190301_orbit9_v01 sc 2019-03 1 9 -
@@ -76,7 +78,8 @@ sc_20190301_V01C sc 2019-03 1 - -
 sc_20190301_v01(2) sc 2019-03 1 - -
 sc_2019-03-01T12-20-00_v01 sc 2019-03-01T12:20 1 - -
 sc_20190301122000500_v01 sc 2019-03-01T12:20:00.5 1 - -
-20190301 _ 2019-03 - - -
+20190301_v2 _ 2019-03 2 - -
+20240510_wind_cleaned wind_cleaned 2024-05-10 - - -
 ";
 
 #[test]
@@ -102,6 +105,19 @@ fn versions_compare_as_numbers_and_then_by_their_letters() {
     let versions = rising.map(|version| parse(&format!("a_20190301_{version}.cdf")).version);
     assert!(versions.is_sorted_by(|lower, higher| lower < higher));
     assert_eq!(parse("a_20190301_v01 (7).cdf"), parse("A_20190301_V1.CDF.gz"));
+}
+
+#[test]
+fn only_imap_and_themis_state_files_have_an_order_of_their_own() {
+    let is_rising = |dataset: &str, tails: [&str; 2]| {
+        let [low, high] = tails.map(|tail| parse(&format!("{dataset}_20260301{tail}.cdf")));
+        low.version < high.version
+    };
+    assert!(is_rising("imap_mag_l2_norm", ["_v003", "_v001.0004"]));
+    assert!(is_rising("imap_mag_l2_norm", ["_v001.0004", "_v002.0001"]));
+    assert!(is_rising("sc", ["_v001.0004", "_v003"]));
+    assert!(is_rising("thc_l1_state", ["_v03", ""]));
+    assert!(is_rising("thc_l1_fgm", ["", "_v00"]));
 }
 
 #[test]

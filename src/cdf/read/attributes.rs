@@ -11,16 +11,17 @@ use crate::cdf::{Attribute, Entry, Header, Owner, Value, Variable, Version};
 
 /// The attributes whose entries are read.
 #[derive(Clone, Copy)]
-pub enum Wanted<'a> {
+pub enum Wanted {
     All,
-    /// These, and FILLVAL however it is spelt.
-    Named(&'a [&'a str]),
+    /// Those whose names pass this test, and FILLVAL however it is spelt.
+    Named(fn(&[u8]) -> bool),
 }
 
-impl Wanted<'_> {
+impl Wanted {
     fn includes(self, attribute: &Attribute) -> bool {
-        let Self::Named(names) = self else { return true };
-        names.iter().chain(&FILL_NAMES).any(|name| name.as_bytes() == attribute.bare_name())
+        let Self::Named(is_wanted) = self else { return true };
+        let name = attribute.bare_name();
+        is_wanted(name) || FILL_NAMES.iter().any(|fill| fill.as_bytes() == name)
     }
 }
 

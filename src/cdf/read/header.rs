@@ -36,12 +36,16 @@ impl Header {
 
     /// As [`Self::with_attributes`], but attributes of other names than these and FILLVAL may
     /// lack their entries.
-    pub fn with_some_attributes(&self, bytes: &dyn ReadAt, names: &[&str]) -> Result<Self> {
+    pub fn with_some_attributes(
+        &self,
+        bytes: &dyn ReadAt,
+        is_wanted: fn(&[u8]) -> bool,
+    ) -> Result<Self> {
         if self.has_attributes {
             return Ok(self.clone());
         }
         let mut header = self.clone();
-        let read = attributes::read(&mut self.reader(bytes), &mut header, Wanted::Named(names));
+        let read = attributes::read(&mut self.reader(bytes), &mut header, Wanted::Named(is_wanted));
         bytes.confirm().and(read)?;
         if header.attributes_lost { self.with_attributes(bytes) } else { Ok(header) }
     }

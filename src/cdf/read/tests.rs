@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rangemap::RangeSet;
 
@@ -217,7 +218,7 @@ fn an_outline_stores_each_variable_as_the_whole_header_does_and_grows_into_it() 
         for number in 0..whole.variables.len() {
             assert!(outline.storage(number) == whole.storage(number), "{name}");
         }
-        let some = outline.with_some_attributes(&bytes, &["UNITS"]).unwrap();
+        let some = outline.with_some_attributes(&bytes, |name| name == b"UNITS").unwrap();
         for (variable, of_some) in whole.variables.iter().zip(&some.variables) {
             assert_eq!(some.attribute(of_some, "UNITS"), whole.attribute(variable, "UNITS"));
             assert_eq!(some.missing_value(of_some), whole.missing_value(variable), "{name}");

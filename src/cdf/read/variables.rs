@@ -25,11 +25,13 @@ enum Family<'a> {
 /// Gives the header its variables, sorted.
 pub fn read(reader: &mut Reader, header: &mut Header, lists: &VariableLists) -> Result<()> {
     header.variables.reserve(lists.r.likely_length() + lists.z.likely_length());
+    let known_damage = header.damage.len();
     let r = Family::R { sizes: &lists.r_sizes };
     for (list, family, what) in [(lists.r, r, "rVariables"), (lists.z, Family::Z, "zVariables")] {
         let walked = walk(list, header.version, |at| read_variable(reader, header, at, family));
         tolerate(walked.about(what), &mut header.damage)?;
     }
+    header.variables_lost = header.damage.len() > known_damage;
     header.variables.sort_by_key(|variable| variable.owner);
     match header.variables.windows(2).find(|pair| pair[0].owner == pair[1].owner) {
         Some([a, b]) => {

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::layout::Layout;
 use super::member::Member;
@@ -17,8 +17,6 @@ pub struct Group<'a> {
     pub layout: &'a Layout,
     /// Their places in the plan, in rising order.
     pub files: Vec<usize>,
-    /// The places of the variables that are damaged in any of them.
-    pub damaged: HashSet<usize>,
 }
 
 /// One variable through the files.
@@ -35,6 +33,8 @@ pub struct Table<'a> {
     /// In the order of their first files, as are the columns.
     pub groups: Vec<Group<'a>>,
     pub columns: Vec<Column>,
+    /// The files that are known to be damaged.
+    pub partial_files: Vec<usize>,
 }
 
 /// A variable in one file.
@@ -50,12 +50,10 @@ impl<'a> Table<'a> {
         let mut by_layout: HashMap<Id, usize> = HashMap::default();
         for (file, Member { summary, .. }) in files.iter().enumerate() {
             let group = *by_layout.entry(summary.layout.id).or_insert_with(|| {
-                let (files, damaged) = Default::default();
-                groups.push(Group { layout: &summary.layout, files, damaged });
+                groups.push(Group { layout: &summary.layout, files: Vec::new() });
                 groups.len() - 1
             });
             groups[group].files.push(file);
-            groups[group].damaged.extend(summary.damaged());
             group_of.push(group);
         }
         let mut columns = Vec::new();
@@ -72,7 +70,9 @@ impl<'a> Table<'a> {
                 columns[column].places[number] = Some(place);
             }
         }
-        Self { files, group_of, groups, columns }
+        let is_partial = |&file: &usize| !files[file].summary.problems.is_empty();
+        let partial_files = (0..files.len()).filter(is_partial).collect();
+        Self { files, group_of, groups, columns, partial_files }
     }
 
     /// The groups that have a variable, with its place in each.
@@ -82,10 +82,9 @@ impl<'a> Table<'a> {
 
     /// The forms in which files have records of a variable, or else in which they have it empty.
     pub fn appearances(&self, column: &Column) -> Vec<Appearance<'a>> {
-        let all = self.having(column).map(|(group, place)| Appearance {
-            variable: &group.layout.variables[place],
-            file: self.files[group.files[0]].name(),
-        });
+        let first_cells =
+            self.having(column).map(|(group, place)| Cell { file: group.files[0], place });
+        let all = first_cells.map(|cell| self.appearance(cell));
         let has_records = all.clone().any(|one| one.variable.records > 0);
         all.filter(|one| one.variable.records > 0 || !has_records).collect()
     }
@@ -108,6 +107,11 @@ impl<'a> Table<'a> {
             let place = column.places[self.group_of[file]]?;
             Some((Cell { file, place }, self.files[file].summary.constant(place)?))
         })
+    }
+
+    pub fn appearance(&self, cell: Cell) -> Appearance<'a> {
+        let (file, group) = (self.files[cell.file].name(), self.group_of[cell.file]);
+        Appearance { variable: self.variable(cell), file, group }
     }
 
     pub fn variable(&self, cell: Cell) -> &'a VariableSchema {

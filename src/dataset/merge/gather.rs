@@ -13,8 +13,9 @@ use super::summary::{Summaries, Summary};
 use crate::base::threads::Parallel;
 use crate::base::{Context, Id, Result};
 use crate::catalogue::choice::{Condition, count_to_open, counting_versions};
-use crate::catalogue::name::Release;
+use crate::catalogue::date::Period;
 use crate::catalogue::series::{Entry, Series, Slot};
+use crate::catalogue::version::FileVersion;
 use crate::catalogue::walk::{Catalogue, FAR_THREADS, is_lasting};
 use crate::dataset::master::Master;
 use crate::file::Files;
@@ -28,9 +29,16 @@ pub struct Request<'a> {
     pub summaries: &'a Summaries,
     pub catalogue: &'a Catalogue,
     pub series: &'a Series,
-    pub master: Option<&'a Master>,
+    pub master: Option<&'a Arc<Master>>,
     /// The times of a range. `None` for the whole merge.
     pub times: Option<&'a RangeInclusive<i64>>,
+}
+
+impl Request<'_> {
+    /// Whether the merge is not whole without a file whose name stands for this period.
+    pub fn needs(&self, period: Period) -> bool {
+        self.times.is_none_or(|times| period.meets(times))
+    }
 }
 
 /// A file that was opened, or the lasting reason why it could not be.
@@ -70,7 +78,7 @@ pub fn for_each_file<T: Sync, R: Send>(
     Ok(results)
 }
 
-fn versions_of(slot: &Slot) -> Vec<&Release> {
+fn versions_of(slot: &Slot) -> Vec<&FileVersion> {
     slot.files.iter().map(|file| &file.name.version).collect()
 }
 
@@ -108,7 +116,7 @@ struct Gatherer<'a> {
 impl Gatherer<'_> {
     /// Opens the highest version in each slot, and lower ones until one is whole.
     fn open(&mut self, places: impl IntoIterator<Item = usize>) -> Result<()> {
-        let Request { files, catalogue, series, .. } = self.request;
+        let Request { caller, files, catalogue, series, .. } = self.request;
         let new = places.into_iter().filter(|place| !self.looks.contains_key(place));
         let new: BTreeSet<usize> = new.collect();
         loop {
@@ -132,7 +140,8 @@ impl Gatherer<'_> {
             let (slot, looks) = (&series.slots[place], &self.looks[&place]);
             for file in counting_versions(&versions_of(slot), &conditions_of(looks)) {
                 let Look { entry, outcome } = looks[file].clone();
-                self.members.insert((place, file), Member::new(entry, place, slot, outcome?));
+                let member = Member::new(caller, entry, place, slot, outcome?)?;
+                self.members.insert((place, file), member);
             }
         }
         Ok(())
@@ -157,7 +166,7 @@ impl Gatherer<'_> {
             false => Ok(directory.path.join(&entry.file_name)),
         };
         let version = path.and_then(|path| files.open(caller, &directory.store, &path));
-        match version.and_then(|version| summaries.of(caller, version, master)) {
+        match version.and_then(|version| summaries.of(caller, version, master.map(Arc::as_ref))) {
             Err(error) if !is_lasting(&error) => Err(error.about(&entry.below)),
             outcome => Ok(Look { entry: entry.clone(), outcome }),
         }
@@ -228,41 +237,51 @@ impl Gathered {
                 Ok(summary) => Ok(summary.version.id()),
                 Err(error) => Err(&error.message),
             });
-            Id::of((names, &slot.said, slot.is_open_ended, outcomes.collect::<Vec<_>>()))
+            Id::of((names, &slot.name_time_range, slot.is_open_ended, outcomes.collect::<Vec<_>>()))
         });
         Id::of((slots.collect::<Vec<_>>(), &series.other_kinds))
     }
 
     /// Says which files could not be read, and which lost to another version.
-    pub fn note_versions(&self, series: &Series, notes: &mut Notes) {
+    pub fn note_versions(&self, request: Request, notes: &mut Notes) {
         for (&place, looks) in &self.looks {
-            let slot = &series.slots[place];
-            let counting = counting_versions(&versions_of(slot), &conditions_of(looks));
-            let winner = counting.first().map(|&file| &slot.files[file]);
+            let slot = &request.series.slots[place];
+            let conditions = conditions_of(looks);
+            let counting = counting_versions(&versions_of(slot), &conditions);
+            let winner = counting.first().map(|&file| &slot.files[file].below);
+            let has_whole_file = conditions.contains(&Condition::Whole);
             for (file, entry) in slot.files.iter().enumerate() {
-                let flaw = match looks.get(file).map(|look| &look.outcome) {
+                let (name, outcome) = (&entry.below, looks.get(file).map(|look| &look.outcome));
+                let is_outranked = counting
+                    .first()
+                    .is_some_and(|&first| slot.files[first].name.version > entry.name.version);
+                let flaw = match outcome {
                     _ if counting.contains(&file) => continue,
-                    Some(Err(error)) => Some(&error.message),
+                    Some(Err(cause))
+                        if !has_whole_file && !is_outranked && request.needs(slot.nominal) =>
+                    {
+                        notes.lack(name, cause);
+                        continue;
+                    }
+                    Some(Err(cause)) => Some(&cause.message),
                     Some(Ok(summary)) => summary.problems.first(),
                     None => None,
                 };
-                note_loser(entry, flaw, winner.map(|winner| &**winner), notes);
+                note_loser(name, flaw, winner, notes);
             }
         }
     }
 }
 
-fn note_loser(loser: &Entry, flaw: Option<&String>, winner: Option<&Entry>, notes: &mut Notes) {
-    let name = &loser.below;
+fn note_loser(name: &str, flaw: Option<&String>, winner: Option<&String>, notes: &mut Notes) {
     match (flaw, winner) {
         (Some(flaw), Some(winner)) => {
             notes.leave_out_unreadable(name, flaw);
-            let warning = format!("{} counts instead of {name}: {flaw}", winner.below);
-            notes.warn(Topic::Versions, warning);
+            notes.warn(Topic::Versions, format!("{winner} counts instead of {name}: {flaw}"));
         }
         (Some(flaw), None) => notes.leave_out_unreadable(name, flaw),
         (None, Some(winner)) => {
-            notes.leave_out_file(name, format!("{} has a higher version", winner.below));
+            notes.leave_out_file(name, format!("{winner} has a higher version"))
         }
         (None, None) => unreachable!("every file is opened unless one is whole"),
     }

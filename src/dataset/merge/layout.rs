@@ -4,19 +4,24 @@ use std::hash::{Hash, Hasher};
 
 use foldhash::HashMap;
 
-use crate::base::Id;
-use crate::cdf::{Header, Scalar, Storage};
+use super::declarations;
+use crate::base::{Id, Interner};
+use crate::cdf::{Header, Storage};
 use crate::dataset::axes::Lengths;
 use crate::dataset::master::{Amended, Master, Origin};
-use crate::dataset::schema::{VariableSchema, Variables};
+use crate::dataset::schema::{Description, VariableSchema, Variables};
 
-/// The attributes that decide how files merge. All others are the newest file's.
-pub const DECIDING: [&str; 5] = ["FILLVAL", "UNITS", "DEPEND_0", "DEPEND_TIME", "VIRTUAL"];
+/// Whether an attribute decides how files merge. All others are the newest file's.
+pub fn is_deciding(attribute: &[u8]) -> bool {
+    let Ok(name) = std::str::from_utf8(attribute) else { return false };
+    let judging = ["FILLVAL", "VALIDMIN", "VALIDMAX", "VIRTUAL", "TIME_BASE", "TIME_SCALE"];
+    judging.contains(&name) || name.starts_with("DEPEND_") || declarations::is_declaring(name)
+}
 
-/// A file's variables with its master applied, their axes, and only the [`DECIDING`] attributes.
+/// A file's variables with its master applied, their axes, and only the deciding attributes.
 ///
 /// The counts of records are those of one such file. In the others, the same ones are 0, are 1,
-/// and equal each other.
+/// equal a dimension's size, and equal each other.
 pub struct Layout {
     pub id: Id,
     pub variables: Variables,
@@ -27,9 +32,7 @@ pub struct Layout {
     pub axes: Vec<usize>,
     /// The places of the constants that have a record.
     pub constants: Vec<usize>,
-    /// The places of the integers without a FILLVAL. Damage to one changes its attributes, so
-    /// that must be known before it is read.
-    pub without_fill: Vec<usize>,
+    pub variables_lost: bool,
     pub attributes_lost: bool,
 }
 
@@ -39,7 +42,24 @@ impl Layout {
         Id::of((Deciding(header), master.map(|master| master.id)))
     }
 
-    pub fn of(id: Id, header: &Header, master: Option<&Master>) -> Self {
+    /// Whether a file with its id has tables of the same lengths, which are dimensions here.
+    pub fn fits(&self, header: &Header) -> bool {
+        let stored_size = |index: usize| {
+            header.variables[index].records() * header.variables[index].record_bytes()
+        };
+        self.constants.iter().all(|&index| match self.origins[index] {
+            Origin::Master(_) => true,
+            _ => self.variables[index].size() == stored_size(index),
+        })
+    }
+
+    /// Layouts share their `descriptions`, since files with limits of their own have one each.
+    pub fn of(
+        id: Id,
+        header: &Header,
+        master: Option<&Master>,
+        descriptions: &Interner<Description>,
+    ) -> Self {
         let own = Variables::of_header(header);
         let Amended { variables: amended, origins } = Amended::of(own, master);
         let lone_time = lone_constant_time(&amended);
@@ -47,8 +67,10 @@ impl Layout {
         for (place, variable) in amended.iter().enumerate() {
             let mut variable = variable.clone();
             let description = variable.description_mut();
-            description.attributes.retain(|attribute| DECIDING.contains(&&*attribute.name));
+            description.attributes.retain(|attribute| is_deciding(attribute.name.as_bytes()));
             description.record_varying |= lone_time == Some(place);
+            variable.description =
+                descriptions.get_or_insert_with(Id::of(&*description), || description.clone());
             variables.push(variable);
         }
         variables.assign_axes(Lengths::MayDiffer);
@@ -61,11 +83,7 @@ impl Layout {
             id,
             axes: with_records(VariableSchema::is_axis),
             constants: with_records(|variable| !variable.record_varying),
-            without_fill: with_records(|variable| {
-                let is_integer =
-                    matches!(variable.ty.scalar(), Scalar::Signed(_) | Scalar::Unsigned(_));
-                is_integer && !variable.is_time() && variable.declared_fill().is_none()
-            }),
+            variables_lost: header.variables_lost,
             variables,
             origins,
             storages: (0..header.variables.len()).map(|number| header.storage(number)).collect(),
@@ -92,16 +110,18 @@ struct Deciding<'a>(&'a Header);
 impl Hash for Deciding<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Self(header) = self;
-        let mut classes = HashMap::from_iter([(0, 0), (1, 1)]);
-        (header.variables.len(), header.attributes_lost).hash(state);
+        let sizes =
+            header.variables.iter().flat_map(|variable| &variable.dims).copied().map(u64::from);
+        let mut classes: HashMap<u64, u64> = sizes.chain([0, 1]).map(|size| (size, size)).collect();
+        (header.variables.len(), header.variables_lost, header.attributes_lost).hash(state);
         for variable in &header.variables {
-            let unused = classes.len();
+            let unused = u64::MAX - classes.len() as u64;
             let class = *classes.entry(variable.records()).or_insert(unused);
             (&variable.name, variable.owner, variable.ty, variable.elements).hash(state);
             (&variable.dims, variable.record_varying, class).hash(state);
         }
         for attribute in header.attributes.iter().filter(|attribute| !attribute.is_global) {
-            if DECIDING.iter().any(|name| name.as_bytes() == attribute.bare_name()) {
+            if is_deciding(attribute.bare_name()) {
                 (attribute.bare_name(), attribute.entries.len()).hash(state);
                 for entry in &attribute.entries {
                     (entry.owner, entry.value.ty, &entry.value.bytes).hash(state);

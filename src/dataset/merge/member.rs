@@ -4,9 +4,11 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::summary::{Axis, Summary};
-use crate::catalogue::name::Release;
+use crate::base::{Context, Result};
 use crate::catalogue::series::{Entry, Slot};
 use crate::catalogue::span::{Coverage, Span};
+use crate::catalogue::version::FileVersion;
+use crate::store::Caller;
 
 #[derive(Clone)]
 pub struct Member {
@@ -19,16 +21,26 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(entry: Arc<Entry>, place: usize, slot: &Slot, summary: Arc<Summary>) -> Self {
-        let coverages = summary.axes.iter().map(|axis| axis.ends.coverage(&slot.said)).collect();
-        Self { entry, slot: place, summary, coverages }
+    pub fn new(
+        caller: &Caller,
+        entry: Arc<Entry>,
+        index: usize,
+        slot: &Slot,
+        summary: Arc<Summary>,
+    ) -> Result<Self> {
+        let coverage = |axis: &Axis| {
+            let ends_within = |times: &_| summary.ends_within(caller, axis, times);
+            Coverage::of(&axis.ends, &slot.name_time_range, ends_within).about(&entry.below)
+        };
+        let coverages = summary.axes.iter().map(coverage).collect::<Result<_>>()?;
+        Ok(Self { entry, slot: index, summary, coverages })
     }
 
     pub fn name(&self) -> &str {
         &self.entry.below
     }
 
-    pub fn version(&self) -> &Release {
+    pub fn version(&self) -> &FileVersion {
         &self.entry.name.version
     }
 
@@ -44,9 +56,14 @@ impl Member {
         (0..self.coverages.len()).rev().max_by_key(length)
     }
 
+    /// Of its longest axis.
+    pub fn coverage(&self) -> Option<&Coverage> {
+        self.coverages[self.longest_axis()?].as_ref()
+    }
+
     /// On its longest axis.
     pub fn span(&self) -> Option<Span> {
-        Some(self.coverages[self.longest_axis()?].as_ref()?.span)
+        Some(self.coverage()?.span)
     }
 
     /// Over all its axes.

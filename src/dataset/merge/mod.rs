@@ -6,13 +6,15 @@
 
 mod assemble;
 mod columns;
-mod convert;
+mod damage;
+mod declarations;
 mod gather;
 mod joined;
 mod layout;
 mod member;
 mod notes;
 mod plan;
+mod roles;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -22,7 +24,7 @@ mod variables;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use assemble::Merged;
+pub use assemble::Merge;
 use gather::{Look, Request};
 use notes::{Notes, Topic};
 use summary::Summaries;
@@ -50,7 +52,7 @@ pub struct Merges {
 
 /// A merge, and what it was made from.
 struct Known {
-    merged: Merged,
+    merged: Arc<Merge>,
     /// Of the catalogue and the master.
     basis: Id,
     /// The files that were opened. Holding their summaries spares the next merge the reading.
@@ -133,7 +135,7 @@ impl Merges {
         directory: &Found,
         name: &str,
         range: Option<TimeRange>,
-    ) -> Result<Merged> {
+    ) -> Result<Arc<Merge>> {
         let name = name.to_lowercase();
         let find_basis = || {
             let catalogue = self.catalogue(caller, archive, directory)?;
@@ -185,15 +187,15 @@ impl Merges {
             summaries: &self.summaries,
             catalogue,
             series,
-            master: basis.master.master.as_deref(),
+            master: basis.master.master.as_ref(),
             times: times.as_ref(),
         };
         let gathered = gather::gather(request)?;
-        let notes = notes_on_names(basis, series);
-        let id = gathered.id(series).with((range, basis.master.id(), &notes));
-        let merged = match old.filter(|old| old.merged.dataset.id == id) {
+        let notes = notes_on_names(request, &basis.master);
+        let id = gathered.id(series).with((range, basis.master.id(), format!("{notes:?}")));
+        let merged = match old.filter(|old| old.merged.id == id) {
             Some(same) => same.merged.clone(),
-            None => assemble::assemble(request, id, &gathered, notes)?,
+            None => Arc::new(Merge::new(request, id, &gathered, notes)?),
         };
         merged.is_in_doubt.store(false, Relaxed);
         let looks: Vec<Look> = gathered.looks.into_values().flatten().collect();
@@ -213,20 +215,25 @@ fn may_change_unseen(look: &Look) -> bool {
     look.entry.is_link || summary.is_multi_file || summary.version.stat().ownership.links > 1
 }
 
-fn notes_on_names(basis: &Basis, series: &Series) -> Notes {
+fn notes_on_names(request: Request, choice: &MasterChoice) -> Notes {
     let mut notes = Notes::default();
-    for failure in &basis.catalogue.failures {
-        if failure.dataset.as_ref().is_none_or(|dataset| *dataset == series.dataset) {
-            notes.leave_out_unreadable(&failure.below, &failure.cause);
+    for failure in &request.catalogue.failures {
+        if failure.period.is_none_or(|period| request.needs(period)) {
+            notes.lack(&failure.below, &failure.cause);
         }
     }
-    let applied = basis.master.master.as_ref().map(|master| &master.name);
-    for master in basis.catalogue.datasets.masters(&series.dataset) {
-        if applied != Some(&master.below) {
+    for master in &choice.unreadable {
+        notes.lack(&master.name, &master.cause);
+    }
+    let applied = choice.master.as_ref().map(|master| &master.name);
+    for master in request.catalogue.datasets.masters(&request.series.dataset) {
+        if applied != Some(&master.below)
+            && choice.unreadable.iter().all(|file| file.name != master.below)
+        {
             notes.leave_out_file(&master.below, "a master file, which does not apply".into());
         }
     }
-    for warning in &basis.master.warnings {
+    for warning in &choice.warnings {
         notes.warn(Topic::Dataset, warning.clone());
     }
     notes
@@ -235,6 +242,6 @@ fn notes_on_names(basis: &Basis, series: &Series) -> Notes {
 impl Known {
     fn weight(&self) -> u64 {
         let summaries = self.looks.iter().filter_map(|look| look.outcome.as_ref().ok());
-        self.merged.dataset.weight() + summaries.map(|summary| summary.weight()).sum::<u64>()
+        self.merged.weight() + summaries.map(|summary| summary.weight()).sum::<u64>()
     }
 }

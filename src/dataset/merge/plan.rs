@@ -8,19 +8,18 @@ use super::gather::Request;
 use super::member::Member;
 use super::notes::{Notes, Topic};
 use crate::base::{Context, Result};
-use crate::catalogue::choice::{Issue, replacements};
-use crate::catalogue::order::{Share, Track, order};
+use crate::catalogue::choice::{Candidate, replacements};
+use crate::catalogue::order::{KeptRecords, Track, order};
 use crate::catalogue::span::Span;
 use crate::dataset::schema::SourceFacts;
 use crate::time::iso;
 
 /// The records of one axis, from file after file.
-#[derive(Default, Hash)]
+#[derive(Default)]
 pub struct Timeline {
     pub stretches: Vec<Stretch>,
 }
 
-#[derive(Hash)]
 pub struct Stretch {
     /// The file's place in the plan.
     pub file: usize,
@@ -49,18 +48,20 @@ pub struct Plan {
     /// By the name of the axis.
     pub timelines: BTreeMap<Arc<str>, Arc<Timeline>>,
     pub sources: Vec<SourceFacts>,
+    /// The damaged files that give records, or whose names say that they should.
+    pub damaged: Vec<Member>,
 }
 
 /// A file that counts, and what it gives.
-struct Giver<'a> {
+struct Contributor<'a> {
     member: &'a Member,
     /// For each of its axes.
-    shares: Vec<Share>,
+    kept: Vec<KeptRecords>,
     /// Whether it gives a record that is asked for.
     is_wanted: bool,
 }
 
-/// Records of a file, by its place among the givers.
+/// Records of a file, by its place among the contributors.
 type Runs = Vec<(usize, Range<u64>)>;
 
 /// `spare` describes the variables of a range that has no records.
@@ -75,22 +76,28 @@ pub fn plan(
         let date = request.series.slots[member.slot].dates.start;
         member.span().unwrap_or(Span::between(date, date))
     });
-    let giver = |member| Giver { member, shares: Vec::new(), is_wanted: false };
-    let mut givers: Vec<Giver> = counting.into_iter().map(giver).collect();
-    let runs = share_out(request, &mut givers)?;
-    let has_records = givers.iter().any(|giver| giver.is_wanted);
+    let contributor = |member| Contributor { member, kept: Vec::new(), is_wanted: false };
+    let mut contributors: Vec<Contributor> = counting.into_iter().map(contributor).collect();
+    let runs = share_out(request, &mut contributors)?;
+    let has_records = contributors.iter().any(|contributor| contributor.is_wanted);
 
     let mut plan = Plan::default();
-    let mut places = vec![None; givers.len()];
-    for (giver, place) in givers.iter().zip(&mut places) {
-        notes.damage(giver.member.name(), &giver.member.summary.problems);
-        if giver.is_wanted || request.times.is_none() {
-            plan.sources.push(giver.facts());
-            giver.note(request, has_records, notes);
+    let mut places = vec![None; contributors.len()];
+    for (contributor, place) in contributors.iter().zip(&mut places) {
+        let member = contributor.member;
+        let is_needed =
+            contributor.is_wanted || request.needs(request.series.slots[member.slot].nominal);
+        if is_needed && !member.summary.problems.is_empty() {
+            notes.damage(member.name(), &member.summary.problems);
+            plan.damaged.push(member.clone());
         }
-        if giver.is_wanted || request.times.is_none() && !has_records {
+        if contributor.is_wanted || request.times.is_none() {
+            plan.sources.push(contributor.facts());
+            contributor.note(request, has_records, notes);
+        }
+        if contributor.is_wanted || request.times.is_none() && !has_records {
             *place = Some(plan.files.len());
-            plan.files.push(giver.member.clone());
+            plan.files.push(contributor.member.clone());
         }
     }
     if plan.files.is_empty() {
@@ -98,8 +105,8 @@ pub fn plan(
     }
     for (axis, runs) in runs {
         let mut timeline = Timeline::default();
-        for (giver, records) in runs {
-            if let Some(file) = places[giver] {
+        for (contributor, records) in runs {
+            if let Some(file) = places[contributor] {
                 timeline.push(file, records);
             }
         }
@@ -113,9 +120,13 @@ fn without_reissues<'a>(
     members: &'a [Member],
     notes: &mut Notes,
 ) -> Result<Vec<&'a Member>> {
-    let issues = members.iter().map(|member| Issue { entry: &member.entry, span: member.span() });
+    let candidates = members.iter().map(|member| Candidate {
+        entry: &member.entry,
+        slot: member.slot,
+        coverage: member.coverage(),
+    });
     let mut counting = Vec::new();
-    for (member, better) in members.iter().zip(replacements(&issues.collect::<Vec<_>>())) {
+    for (member, better) in members.iter().zip(replacements(&candidates.collect::<Vec<_>>())) {
         let Some(better) = better.map(|better| &members[better]) else {
             counting.push(member);
             continue;
@@ -151,20 +162,24 @@ fn has_fewer_records(request: Request, better: &Member, replaced: &Member) -> Re
     Ok(count(better, replaced_count)?.is_none_or(|better_count| better_count < replaced_count))
 }
 
-/// Orders each axis, and gives each file its shares.
-fn share_out(request: Request, givers: &mut [Giver]) -> Result<BTreeMap<Arc<str>, Runs>> {
+/// Orders each axis, and gives each file its kept.
+fn share_out(
+    request: Request,
+    contributors: &mut [Contributor],
+) -> Result<BTreeMap<Arc<str>, Runs>> {
     // For each axis, the files that have it and its number in each.
     let mut by_axis: BTreeMap<Arc<str>, Vec<(usize, usize)>> = BTreeMap::new();
-    for (place, giver) in givers.iter_mut().enumerate() {
-        let member = giver.member;
-        giver.shares.resize(member.coverages.len(), Share::default());
+    for (place, contributor) in contributors.iter_mut().enumerate() {
+        let member = contributor.member;
+        contributor.kept.resize(member.coverages.len(), KeptRecords::default());
         for (number, axis) in member.summary.axes.iter().enumerate() {
             by_axis.entry(member.axis_name(axis).clone()).or_default().push((place, number));
         }
     }
     let mut all_runs = BTreeMap::new();
     for (name, having) in by_axis {
-        let members: Vec<&Member> = having.iter().map(|&(place, _)| givers[place].member).collect();
+        let members: Vec<&Member> =
+            having.iter().map(|&(place, _)| contributors[place].member).collect();
         let tracks = members.iter().zip(&having).map(|(member, &(_, number))| Track {
             version: member.version(),
             records: member.summary.axes[number].records,
@@ -176,13 +191,13 @@ fn share_out(request: Request, givers: &mut [Giver]) -> Result<BTreeMap<Arc<str>
             let moments = summary.moments(request.caller, &summary.axes[having[track].1], records);
             moments.about(members[track].name())
         })?;
-        for (&(place, number), share) in having.iter().zip(ordered.shares) {
-            givers[place].shares[number] = share;
+        for (&(place, number), share) in having.iter().zip(ordered.kept) {
+            contributors[place].kept[number] = share;
         }
         let mut runs = Runs::new();
         for run in ordered.runs {
             let (place, number) = having[run.track];
-            givers[place].offer(request, number, run.records.clone())?;
+            contributors[place].offer(request, number, run.records.clone())?;
             runs.push((place, run.records));
         }
         all_runs.insert(name, runs);
@@ -192,11 +207,11 @@ fn share_out(request: Request, givers: &mut [Giver]) -> Result<BTreeMap<Arc<str>
 
 /// When a file's name says that it lies.
 fn said_times(request: Request, member: &Member) -> RangeInclusive<i64> {
-    request.series.slots[member.slot].said.clone()
+    request.series.slots[member.slot].name_time_range.clone()
 }
 
 fn warn_of_name(member: &Member, notes: &mut Notes) {
-    let Some(span) = member.span() else { return };
+    let Some(span) = member.coverage().map(|coverage| coverage.whole_span) else { return };
     let (name, first, last) = (member.name(), span.first.time, span.last.time);
     let (first, last) = (iso::format(first), iso::format(last));
     let warning = format!(
@@ -205,14 +220,14 @@ fn warn_of_name(member: &Member, notes: &mut Notes) {
     notes.warn(Topic::Names, warning);
 }
 
-impl Giver<'_> {
+impl Contributor<'_> {
     /// Notes that it gives these records to one of its axes.
     fn offer(&mut self, request: Request, axis: usize, records: Range<u64>) -> Result<()> {
         let Some(times) = request.times.filter(|_| !self.is_wanted) else {
             self.is_wanted = true;
             return Ok(());
         };
-        let kept = self.shares[axis].times;
+        let kept = self.kept[axis].times;
         if kept
             .is_some_and(|kept| times.contains(&kept.first.time) || times.contains(&kept.last.time))
         {
@@ -229,13 +244,18 @@ impl Giver<'_> {
 
     fn facts(&self) -> SourceFacts {
         let longest = self.member.longest_axis();
-        let share = longest.map(|axis| self.shares[axis].clone()).unwrap_or_default();
+        let share = longest.map(|axis| self.kept[axis].clone()).unwrap_or_default();
         let all = longest.map_or(0, |axis| self.member.summary.axes[axis].records);
+        let times = match self.member.coverage() {
+            Some(coverage) if coverage.whole_span != coverage.span => Some(coverage.whole_span),
+            _ => share.times,
+        };
         SourceFacts {
             file: self.member.name().into(),
             records: share.records,
             dropped: all - share.records,
-            times: share.times.map(|span| (span.first.time, span.last.time)),
+            records_by_axis: self.kept.iter().map(|kept| kept.records).collect(),
+            times: times.map(|span| (span.first.time, span.last.time)),
         }
     }
 
@@ -248,14 +268,12 @@ impl Giver<'_> {
         if !self.lies_as_named(request) {
             warn_of_name(self.member, notes);
         }
-        for (axis, share) in summary.axes.iter().zip(&self.shares) {
-            let (lost, all) = (axis.records - share.records, axis.records);
+        for (axis, share) in summary.axes.iter().zip(&self.kept) {
+            let (lost, all) = (share.lost, axis.records);
             if lost > all / 10 {
                 let axis = self.member.axis_name(axis);
-                let warning = format!(
-                    "{name} loses {lost} of {all} records on {axis} to files that overlap it"
-                );
-                notes.warn(Topic::Overlaps, warning);
+                let text = format!("{name} loses {lost} of {all} records to files that overlap it");
+                notes.warn_of(Topic::Overlaps, axis, text);
             }
         }
         let has_records =
@@ -268,7 +286,8 @@ impl Giver<'_> {
 
     fn lies_as_named(&self, request: Request) -> bool {
         let slot = &request.series.slots[self.member.slot];
-        let Some(span) = self.member.span() else { return true };
-        slot.said.contains(&span.first.time) && span.last.time <= slot.latest_time()
+        let Some(coverage) = self.member.coverage() else { return true };
+        let span = coverage.whole_span;
+        slot.name_time_range.contains(&span.first.time) && span.last.time <= slot.latest_time()
     }
 }

@@ -3,10 +3,11 @@
 //! A summary lives for as long as a merge holds it, so there is no budget that a long archive
 //! could overflow. The locks on the two tables are taken alone.
 
+use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use super::layout::{DECIDING, Layout};
+use super::layout::{Layout, is_deciding};
 use crate::base::bytes::{overlap, steps};
 use crate::base::text::unpadded;
 use crate::base::{Id, Interner, Result};
@@ -16,11 +17,11 @@ use crate::catalogue::span::{END_TIMES, Ends, Moment};
 use crate::cdf::{Header, Number};
 use crate::dataset::leap_second_warning;
 use crate::dataset::master::{Master, Origin};
-use crate::dataset::schema::VariableSchema;
+use crate::dataset::schema::{Description, VariableSchema};
 use crate::dataset::times::read_times;
 use crate::dataset::values::{Values, Variable};
 use crate::file::{StoredVariable, Version};
-use crate::store::{Caller, Distance};
+use crate::store::Caller;
 use crate::time::{DAY, NAT, TimeType};
 
 /// Reading all of an axis with no more records costs less than reading each end by itself.
@@ -35,8 +36,8 @@ pub struct Summary {
     pub axes: Vec<Axis>,
     /// For each of the layout's constants, a hash of what it says, if it can be read.
     constants: Vec<Option<Id>>,
-    /// The places of the variables that are known to be damaged, in rising order.
-    damaged: Vec<usize>,
+    /// What is known to be wrong with single variables, by their indexes.
+    damaged: BTreeMap<usize, String>,
     /// All the damage that is known.
     pub problems: Vec<String>,
     pub warning: Option<String>,
@@ -54,6 +55,7 @@ pub struct Axis {
 pub struct Summaries {
     summaries: Interner<Summary>,
     layouts: Interner<Layout>,
+    descriptions: Interner<Description>,
 }
 
 impl Summaries {
@@ -66,9 +68,8 @@ impl Summaries {
     ) -> Result<Arc<Summary>> {
         let id = version.id().with(master.map(|master| master.id));
         self.summaries.get_or_make(id, || {
-            let header = version.header_with(caller, &DECIDING)?;
-            let id = Layout::id_of(&header, master);
-            let layout = self.layouts.get_or_make(id, || Ok(Layout::of(id, &header, master)))?;
+            let header = version.header_with(caller, is_deciding)?;
+            let layout = self.layout_of(&header, master)?;
             let mut summary = Summary::of_header(version, &header, layout, master);
             let all = 0..header.variables.len();
             summary.warning = leap_second_warning(caller, &summary.version, &header, all)?;
@@ -77,6 +78,19 @@ impl Summaries {
             summary.read_constants(caller)?;
             Ok(summary)
         })
+    }
+
+    fn layout_of(&self, header: &Header, master: Option<&Master>) -> Result<Arc<Layout>> {
+        let with_id = |id| {
+            self.layouts.get_or_make(id, || Ok(Layout::of(id, header, master, &self.descriptions)))
+        };
+        let layout = with_id(Layout::id_of(header, master))?;
+        if layout.fits(header) {
+            return Ok(layout);
+        }
+        let lengths: Vec<u64> =
+            header.variables.iter().map(|variable| variable.records()).collect();
+        with_id(layout.id.with(lengths))
     }
 }
 
@@ -99,23 +113,20 @@ impl Summary {
             layout,
             axes: Vec::new(),
             constants: Vec::new(),
-            damaged: Vec::new(),
+            damaged: BTreeMap::new(),
             problems: header.damage.clone(),
             warning: None,
             is_multi_file: header.multi_file,
         }
     }
 
-    /// Reads the indexes that may well be damaged, or whose damage cannot be left until later.
+    /// Reads the indexes that may well be damaged. It does the same near and far, so that the same
+    /// version of a file counts in both.
     fn check_indexes(&mut self, caller: &Caller) -> Result<()> {
-        let places = match self.version.distance() {
-            _ if !self.problems.is_empty() || self.is_multi_file => {
-                (0..self.stored.len()).collect()
-            }
-            Distance::Near => self.layout.without_fill.clone(),
-            Distance::Far => Vec::new(),
-        };
-        for place in places {
+        if self.problems.is_empty() && !self.is_multi_file {
+            return Ok(());
+        }
+        for place in 0..self.stored.len() {
             let opened = self.stored[place].open(caller);
             self.unless_damaged(place, opened)?;
         }
@@ -124,7 +135,7 @@ impl Summary {
 
     fn read_axes(&mut self, caller: &Caller) -> Result<()> {
         for place in self.layout.axes.clone() {
-            let ends = ends_of(&self.variable(caller, place));
+            let ends = ends_of(&self.variable(caller, place), &(NAT + 1..=i64::MAX));
             if let Some(ends) = self.unless_damaged(place, ends)? {
                 self.axes.push(Axis { place, records: self.stored[place].records(), ends });
             }
@@ -146,12 +157,12 @@ impl Summary {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(error) if error.is_damage() => {
-                if let Err(at) = self.damaged.binary_search(&place) {
-                    self.damaged.insert(at, place);
-                    // A variable's own reads name the file, which the merge does anyway.
-                    let name = self.version.path().file_name().unwrap_or_default().display();
-                    let problem = error.message.strip_prefix(&format!("{name}: "));
-                    self.problems.push(problem.unwrap_or(&error.message).into());
+                // A variable's own reads name the file, which the merge does anyway.
+                let name = self.version.path().file_name().unwrap_or_default().display();
+                let problem =
+                    error.message.strip_prefix(&format!("{name}: ")).unwrap_or(&error.message);
+                if self.damaged.insert(place, problem.into()).is_none() {
+                    self.problems.push(problem.into());
                 }
                 Ok(None)
             }
@@ -163,8 +174,25 @@ impl Summary {
         if self.problems.is_empty() { Condition::Whole } else { Condition::Partial }
     }
 
-    pub fn damaged(&self) -> &[usize] {
-        &self.damaged
+    /// What is known to be wrong with the variable of this name, which damage may have cost the file.
+    pub fn damage_to(&self, name: &str) -> Option<&str> {
+        match self.layout.variables.place_of_name(name) {
+            Some(index) => self.damaged.get(&index).map(String::as_str),
+            None => self.layout.variables_lost.then(|| self.problems[0].as_str()),
+        }
+    }
+
+    /// The ends of an axis among some times. If a block on the way fails to decode, there are none.
+    pub fn ends_within(
+        &self,
+        caller: &Caller,
+        axis: &Axis,
+        wanted: &RangeInclusive<i64>,
+    ) -> Result<Ends> {
+        match ends_of(&self.variable(caller, axis.place), wanted) {
+            Err(error) if error.is_damage() => Ok(Ends::default()),
+            ends => ends,
+        }
     }
 
     /// What the constant at a place says. `None` if it is empty or damaged.
@@ -176,7 +204,8 @@ impl Summary {
     pub fn variable(&self, caller: &Caller, place: usize) -> Variable {
         let (caller, stored) = (caller.clone(), self.stored[place].clone());
         let model = self.layout.variables[place].clone();
-        let schema = VariableSchema { records: stored.records(), ..model };
+        let records = if model.record_varying { stored.records() } else { model.records };
+        let schema = VariableSchema { records, ..model };
         let cache = &self.version.resources().cache;
         let values = Values::new(stored.id(), cache, move || Ok(stored.lazy(&caller)));
         Variable { values: self.layout.origins[place].values(&schema, values), schema }
@@ -253,37 +282,37 @@ fn count_times(
     Ok(count.min(most))
 }
 
-fn keep_ends(times: &mut Vec<Moment>) {
+/// The first and last few of some times. It reads inwards from each end until it has them.
+fn ends_of(axis: &Variable, wanted: &RangeInclusive<i64>) -> Result<Ends> {
     let each_end = END_TIMES as usize;
-    if times.len() > 2 * each_end {
-        times.drain(each_end..times.len() - each_end);
-    }
-}
-
-fn ends_of(axis: &Variable) -> Result<Ends> {
-    let count = axis.records;
-    let moments = if count <= SHORT_AXIS {
-        let mut all = moments_of(axis, 0..count)?;
-        keep_ends(&mut all);
-        all
-    } else {
-        [moments_of(axis, 0..END_TIMES)?, moments_of(axis, count - END_TIMES..count)?].concat()
+    let read = |records| {
+        let mut moments = moments_of(axis, records)?;
+        moments.retain(|moment| wanted.contains(&moment.time));
+        Result::<_>::Ok(moments)
     };
-    let ends: Ends = moments.into_iter().collect();
-    if !ends.is_empty() || count <= 2 * END_TIMES {
-        return Ok(ends);
+    let first_step = if axis.records <= SHORT_AXIS { SHORT_AXIS } else { END_TIMES };
+    let (mut unread, mut head, mut tail) = (0..axis.records, Vec::new(), Vec::new());
+    let mut step = first_step;
+    while head.len() < each_end && !unread.is_empty() {
+        let end = unread.end.min(unread.start + step);
+        head.extend(read(unread.start..end)?);
+        (unread.start, step) = (end, TIMES_AT_ONCE.min(8 * step));
     }
-    // Both ends are NaT, so the first and last times lie further in.
-    let mut times = Vec::new();
-    for step in steps(0..count, TIMES_AT_ONCE) {
-        times.extend(moments_of(axis, step)?.into_iter().filter(|moment| !moment.is_nat()));
-        keep_ends(&mut times);
+    step = first_step;
+    while tail.len() < each_end && !unread.is_empty() {
+        let start = unread.start.max(unread.end.saturating_sub(step));
+        tail.splice(..0, read(start..unread.end)?);
+        (unread.end, step) = (start, TIMES_AT_ONCE.min(8 * step));
     }
-    Ok(times.into_iter().collect())
+    head.append(&mut tail);
+    if head.len() > 2 * each_end {
+        head.drain(each_end..head.len() - each_end);
+    }
+    Ok(head.into_iter().collect())
 }
 
 /// A hash that is equal for equal shapes and values, whatever their type, width and FILLVAL.
-fn meaning_of(constant: &Variable) -> Result<Id> {
+pub fn meaning_of(constant: &Variable) -> Result<Id> {
     #[derive(Hash)]
     enum Meaning<'a> {
         Fill,

@@ -79,7 +79,8 @@ impl Mount {
 
     fn merge(&self, caller: &Caller, range: Option<&str>) -> Result<Arc<Dataset>> {
         let (top, range) = (self.archive.top(caller)?, range.map(|r| TimeRange::parse(r).unwrap()));
-        Ok(self.merges.merge(caller, &self.archive, &top, "sc", range)?.dataset)
+        let merge = self.merges.merge(caller, &self.archive, &top, "sc", range)?;
+        merge.dataset(Default::default(), Default::default()).map(Arc::new)
     }
 
     fn read(&self, range: Option<&str>) -> Result<Vec<u8>> {

@@ -4,9 +4,12 @@
 
 use std::sync::Arc;
 
+use crate::base::limits;
 use crate::base::text::unpadded;
 use crate::cdf::{DataType, Scalar, Value};
-use crate::dataset::schema::VariableSchema;
+use crate::dataset::fill;
+use crate::dataset::retype::is_same_type;
+use crate::dataset::schema::{Description, Mask, VariableSchema};
 
 /// A variable as some files have it.
 #[derive(Clone, Copy)]
@@ -14,28 +17,93 @@ pub struct Appearance<'a> {
     pub variable: &'a VariableSchema,
     /// The first of those files.
     pub file: &'a str,
+    /// The index of their group.
+    pub group: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fill {
+enum Fill {
     Undeclared,
-    /// The FILLVAL that all files have that have one.
+    /// The FILLVAL that all files have.
     Agreed(Value),
     /// The ISTP standard value, which each file's own fill is rewritten to.
     Standard,
 }
 
-fn differs(
-    what: &str,
-    (one, its): (&Appearance, String),
-    (other, theirs): (&Appearance, String),
-) -> String {
-    format!("its {what} is {its} in {} but {theirs} in {}", one.file, other.file)
+/// The type, shape and FILLVAL that hold every value of every file.
+pub struct Form {
+    ty: DataType,
+    elements: u32,
+    pub dims: Vec<u32>,
+    fill: Fill,
+    is_widened: bool,
 }
 
-/// Whether values of one type are those of the other, bit for bit.
-pub fn is_same_type(a: DataType, b: DataType) -> bool {
-    a.is_equivalent(b) && a.time() == b.time()
+impl Form {
+    /// For the files under a mask. `has_gaps` says whether the merge must supply records.
+    pub fn of(all: &[Appearance], mask: Mask, has_gaps: bool) -> Result<Self, String> {
+        let dims = common_dims(all)?;
+        let has_gaps = has_gaps || all.iter().any(|one| one.variable.dims != dims);
+        let variables: Vec<_> = all.iter().map(|one| one.variable).collect();
+        let is_or_becomes_float = |own: &&VariableSchema| own.ty.is_float() || own.becomes_double();
+        let integers_become_doubles =
+            mask == Mask::Invalid && (has_gaps || variables.iter().any(is_or_becomes_float));
+        let mut ty = common_type(all, |own| match own.is_integer() && integers_become_doubles {
+            true => DataType::Double,
+            false => own.ty,
+        })?;
+        let fill = common_fill(&variables, ty, has_gaps);
+        if fill == Fill::Standard && Description::new(ty).is_integer() {
+            ty = fill::type_with_spare_value(ty, &variables);
+        }
+        let elements = variables.iter().map(|own| own.elements).max().unwrap_or(1);
+        let is_widened = variables.iter().all(|own| own.ty.size() < ty.size());
+        Ok(Self { ty, elements, dims, fill, is_widened })
+    }
+
+    pub fn rewrites_fill(&self) -> bool {
+        self.fill == Fill::Standard
+    }
+
+    /// Gives a variable this form, and makes it vary along its axis.
+    pub fn apply(&self, schema: &mut VariableSchema) -> Result<(), String> {
+        let (name, axis) = (schema.name.clone(), schema.axis.clone());
+        schema.is_widened = self.is_widened;
+        let description = schema.description_mut();
+        if !is_same_type(description.ty, self.ty) || description.elements != self.elements {
+            description.set_type(self.ty, self.elements);
+            if description.is_time() && description.attribute("UNITS").is_some() {
+                description.set_text("UNITS", "ns");
+            }
+        }
+        description.dims = self.dims.clone();
+        if let Some(axis) = axis.filter(|_| !description.record_varying) {
+            description.record_varying = true;
+            if axis != name {
+                description.set_text("DEPEND_0", &axis);
+            }
+        }
+        match &self.fill {
+            Fill::Undeclared => {}
+            Fill::Agreed(value) => description.set_attribute("FILLVAL", value.clone()),
+            Fill::Standard => description.declare_fill(fill::standard(self.ty, self.elements)),
+        }
+        if schema.record_bytes() > limits::RECORD_BYTES {
+            return Err(format!(
+                "a record would pass the limit of {} GiB",
+                limits::RECORD_BYTES >> 30
+            ));
+        }
+        if schema.records.saturating_mul(schema.record_bytes()) > limits::VARIABLE_BYTES {
+            return Err(format!("it would pass the limit of {} TiB", limits::VARIABLE_BYTES >> 40));
+        }
+        Ok(())
+    }
+}
+
+/// Each file comes with what it has.
+pub fn differs(what: &str, (one, its): (&str, String), (other, theirs): (&str, String)) -> String {
+    format!("its {what} is {its} in {one} but {theirs} in {other}")
 }
 
 /// Whether every number of one type is exactly a number of the other.
@@ -62,31 +130,28 @@ fn narrowest(types: &[DataType]) -> Option<DataType> {
 }
 
 /// The narrowest type that holds every value exactly. Times that differ become TT2000.
-pub fn common_type(all: &[Appearance]) -> Result<DataType, String> {
-    let types: Vec<_> = all.iter().map(|one| one.variable.ty).collect();
+fn common_type(
+    all: &[Appearance],
+    type_of: impl Fn(&VariableSchema) -> DataType,
+) -> Result<DataType, String> {
+    let types: Vec<_> = all.iter().map(|one| type_of(one.variable)).collect();
     narrowest(&types).ok_or_else(|| {
-        let mut distinct: Vec<&Appearance> = Vec::new();
-        for one in all {
-            if distinct.iter().all(|known| known.variable.ty != one.variable.ty) {
-                distinct.push(one);
+        let mut distinct: Vec<(&str, DataType)> = Vec::new();
+        for (one, &ty) in all.iter().zip(&types) {
+            if distinct.iter().all(|&(_, known)| known != ty) {
+                distinct.push((one.file, ty));
             }
         }
-        let mut pairs = distinct.iter().flat_map(|a| distinct.iter().map(move |b| (*a, *b)));
-        let (a, b) = pairs
-            .find(|(a, b)| narrowest(&[a.variable.ty, b.variable.ty]).is_none())
-            .expect("types that fit in pairs fit together");
-        let name = |one: &Appearance| one.variable.ty.name().to_owned();
-        differs("type", (a, name(a)), (b, name(b))) + ", and no type holds both exactly"
+        let mut pairs = distinct.iter().flat_map(|a| distinct.iter().map(move |b| [*a, *b]));
+        let clash = pairs.find(|[a, b]| narrowest(&[a.1, b.1]).is_none());
+        let clash = clash.expect("types that fit in pairs fit together");
+        let [a, b] = clash.map(|(file, ty)| (file, ty.name().to_owned()));
+        differs("type", a, b) + ", and no type holds both exactly"
     })
 }
 
-/// The widest string.
-pub fn common_width(all: &[Appearance]) -> u32 {
-    all.iter().map(|one| one.variable.elements).max().unwrap_or(1)
-}
-
 /// The largest record, if no more than one dimension differs.
-pub fn common_dims(all: &[Appearance]) -> Result<Vec<u32>, String> {
+fn common_dims(all: &[Appearance]) -> Result<Vec<u32>, String> {
     let first = &all[0];
     let mut dims = first.variable.dims.clone();
     // The dimension that differs, and a file in which it does.
@@ -94,8 +159,9 @@ pub fn common_dims(all: &[Appearance]) -> Result<Vec<u32>, String> {
     for one in all {
         let (own, firsts) = (&one.variable.dims, &first.variable.dims);
         let shape = |one: &Appearance| format!("{:?}", one.variable.dims);
-        let conflict =
-            |other| Err(differs("record shape", (other, shape(other)), (one, shape(one))));
+        let conflict = |other: &Appearance| {
+            Err(differs("record shape", (other.file, shape(other)), (one.file, shape(one))))
+        };
         if own.len() != firsts.len() {
             return conflict(first);
         }
@@ -113,35 +179,30 @@ pub fn common_dims(all: &[Appearance]) -> Result<Vec<u32>, String> {
     Ok(dims)
 }
 
-/// `ty` is the common type.
-pub fn common_fill(all: &[Appearance], ty: DataType) -> Fill {
-    if all.iter().any(|one| !is_same_type(one.variable.ty, ty)) {
+/// `ty` is the common type. One file's FILLVAL may be a real value in any file that lacks it.
+fn common_fill(files: &[&VariableSchema], ty: DataType, has_gaps: bool) -> Fill {
+    let is_declared = files.iter().any(|file| file.declared_fill().is_some());
+    if !is_declared && Description::new(ty).is_integer() {
+        return if has_gaps { Fill::Standard } else { Fill::Undeclared };
+    }
+    if files.iter().any(|file| !is_same_type(file.ty, ty)) {
         return Fill::Standard;
     }
-    let fills = |variable: &VariableSchema| -> Vec<Vec<u8>> {
+    if !is_declared {
+        return Fill::Undeclared;
+    }
+    let fills = |file: &VariableSchema| -> Vec<Vec<u8>> {
         let without_padding = |text: Vec<u8>| unpadded(&text).to_vec();
-        let values = variable.fill_values().into_iter();
+        let values = file.fill_values().into_iter();
         if ty.is_text() { values.take(1).map(without_padding).collect() } else { values.collect() }
     };
-    let variables = all.iter().map(|one| one.variable);
-    let mut declaring = variables.filter(|variable| variable.declared_fill().is_some());
-    let Some(newest) = declaring.next_back() else { return Fill::Undeclared };
-    let newest_fills = fills(newest);
-    match declaring.all(|variable| fills(variable) == newest_fills) {
-        true => Fill::Agreed(newest.attribute("FILLVAL").expect("it is declared").clone()),
-        false => Fill::Standard,
-    }
-}
-
-/// The UNITS that files give, each once and in the order of their appearance.
-pub fn distinct_units(all: &[Appearance]) -> Vec<String> {
-    let mut distinct = Vec::new();
-    for units in all.iter().filter_map(|one| one.variable.text("UNITS")) {
-        if !distinct.iter().any(|known| known == units.trim()) {
-            distinct.push(units.trim().to_owned());
+    let newest = files[files.len() - 1];
+    match newest.attribute("FILLVAL") {
+        Some(value) if files.iter().all(|file| fills(file) == fills(newest)) => {
+            Fill::Agreed(value.clone())
         }
+        _ => Fill::Standard,
     }
-    distinct
 }
 
 /// The axis of the files in which it varies by record. A file that gives it none agrees with any,
@@ -161,7 +222,7 @@ pub fn common_axis(all: &[Appearance]) -> Result<Option<Arc<str>>, String> {
             }
             _ => continue,
         };
-        return Err(differs("time axis", (first, axis.to_string()), (one, other)));
+        return Err(differs("time axis", (first.file, axis.to_string()), (one.file, other)));
     }
     Ok(Some(axis.clone()))
 }
@@ -170,7 +231,7 @@ pub fn common_axis(all: &[Appearance]) -> Result<Option<Arc<str>>, String> {
 mod tests {
     use super::*;
     use crate::cdf::DataType::*;
-    use crate::dataset::schema::{Description, Variables};
+    use crate::dataset::schema::Variables;
 
     /// Applies a rule to one variable in the files `0`, `1` and so on.
     fn in_files<T, R>(
@@ -185,13 +246,21 @@ mod tests {
         };
         let variables: Vec<_> = each.iter().map(variable).collect();
         let all = variables.iter().zip(["0", "1", "2"]);
-        rule(&all.map(|(variable, file)| Appearance { variable, file }).collect::<Vec<_>>())
+        rule(
+            &all.map(|(variable, file)| Appearance { variable, file, group: 0 })
+                .collect::<Vec<_>>(),
+        )
     }
 
     #[test]
     fn the_common_type_is_the_narrowest_that_holds_all_exactly() {
-        let of =
-            |types: &[DataType]| in_files(types, |v, ty| v.description_mut().ty = *ty, common_type);
+        let of = |types: &[DataType]| {
+            in_files(
+                types,
+                |v, ty| v.description_mut().ty = *ty,
+                |all| common_type(all, |own| own.ty),
+            )
+        };
         for (types, wanted) in [
             (&[Real4, Float][..], Float),
             (&[Uint1, Int1], Int2),
@@ -223,25 +292,24 @@ mod tests {
     }
 
     #[test]
-    fn fill_values_that_differ_or_are_widened_become_the_standard_one() {
-        let declare = |variable: &mut VariableSchema, fill: &Option<i16>| {
-            fill.inspect(|fill| variable.description_mut().declare_fill(fill.to_le_bytes().into()));
+    fn integers_are_widened_until_a_value_is_spare_for_fill() {
+        let set = |variable: &mut VariableSchema, &(ty, fill): &(DataType, Option<i64>)| {
+            variable.description_mut().ty = ty;
+            fill.inspect(|fill| {
+                variable.description_mut().declare_fill(fill.to_le_bytes()[..ty.size()].into())
+            });
         };
-        let of = |fills: &[Option<i16>], ty| in_files(fills, declare, |all| common_fill(all, ty));
-        assert_eq!(of(&[None, None], Int2), Fill::Undeclared);
-        let agreed = Fill::Agreed(Value { ty: Int2, bytes: vec![9, 0], strings: 0 });
-        assert_eq!(of(&[Some(9), Some(9), None], Int2), agreed);
-        assert_eq!(of(&[Some(9), None, Some(8)], Int2), Fill::Standard);
-        assert_eq!(of(&[Some(9), Some(9)], Int4), Fill::Standard);
-    }
-
-    #[test]
-    fn units_come_once_each_and_blanks_are_none() {
-        let set = |variable: &mut VariableSchema, units: &&str| {
-            variable.description_mut().set_text("UNITS", units)
+        let of = |files: &[_], has_gaps| {
+            let form = in_files(files, set, |all| Form::of(all, Mask::None, has_gaps).unwrap());
+            (form.ty, form.rewrites_fill())
         };
-        assert_eq!(in_files(&["MeV", "keV", "MeV "], set, distinct_units), ["MeV", "keV"]);
-        assert_eq!(in_files(&[" ", "nT"], set, distinct_units), ["nT"]);
+        assert_eq!(of(&[(Int2, None), (Uint1, None)], false), (Int2, false));
+        assert_eq!(of(&[(Int2, Some(9)), (Int2, Some(9))], true), (Int2, false));
+        assert_eq!(of(&[(Uint1, Some(0)), (Uint1, Some(255))], false), (Int2, true));
+        assert_eq!(of(&[(Uint2, Some(9)), (Uint2, None)], false), (Int4, true));
+        assert_eq!(of(&[(Uint1, None), (Int2, Some(-32768))], false), (Int2, true));
+        assert_eq!(of(&[(Uint4, None)], true), (Int8, true));
+        assert_eq!(of(&[(Int8, None)], true), (Int8, true));
     }
 
     #[test]

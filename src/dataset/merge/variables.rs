@@ -1,168 +1,134 @@
 //! The variables of a merge: each column in its common form on its time axis, or left out.
+//!
+//! An error of the type `String` is the reason to leave a variable out.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::columns::{Cell, Column, Group, Table};
-use super::convert::Target;
+use super::columns::{Cell, Column, Table};
+use super::joined::JoinedColumn;
 use super::notes::{Notes, Topic, list_files};
-use super::plan::Timeline;
-use super::unify::{self, Appearance, Fill};
-use crate::base::{Result, limits};
-use crate::dataset::fill;
-use crate::dataset::range::NO_AXIS;
-use crate::dataset::schema::{Description, VariableSchema};
+use super::plan::{Plan, Timeline};
+use super::roles::{Draft, Pointers, Role, role_of};
+use super::unify::{Appearance, Form};
+use super::{damage, declarations};
+use crate::base::{Error, Result};
+use crate::dataset::limits::Side;
+use crate::dataset::refusal::Strictness;
+use crate::dataset::retype::Target;
+use crate::dataset::schema::{Description, Mask, VariableSchema};
+use crate::store::Caller;
 
 /// A variable of the merge.
 pub struct Unified {
     pub schema: VariableSchema,
-    pub timeline: Arc<Timeline>,
-    pub target: Target,
-    /// For each group of files, the variable's place in its layout.
-    pub places: Vec<Option<usize>>,
+    pub column: JoinedColumn,
+    pub refusal: Option<Error>,
 }
 
-#[derive(Clone)]
-enum Role {
-    /// The same in all files.
-    Constant,
-    /// It varies along this axis in some file.
-    Series(Arc<str>),
-    /// A constant that differs between these two files, and has yet to be given an axis.
-    Differing(Cell, Cell),
-}
-
-/// A column, with its attributes from the file at `cell`.
-struct Draft<'a> {
-    column: &'a Column,
-    cell: Cell,
-    description: Arc<Description>,
-    role: Result<Role, String>,
-}
-
-/// How a group of files fails to match a variable's axis.
+/// How a file fails to match a variable's axis.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Misfit {
     Lacking,
     Uneven,
 }
 
-struct Unifier<'a> {
+pub struct Unifier<'a> {
+    caller: &'a Caller,
+    plan: &'a Plan,
     table: &'a Table<'a>,
-    timelines: &'a BTreeMap<Arc<str>, Arc<Timeline>>,
+    mask: Mask,
+    strictness: Strictness,
     notes: &'a mut Notes,
-    /// The names of the variables, by the place of the group.
-    misfits: BTreeMap<(usize, Misfit), Vec<Arc<str>>>,
+    /// The names of the variables, by the groups of files in which they do not fit.
+    misfits: BTreeMap<(Misfit, Vec<usize>), Vec<Arc<str>>>,
 }
 
-/// `describe` gives a variable in one file with all its attributes.
-pub fn unify_all(
-    table: &Table,
-    timelines: &BTreeMap<Arc<str>, Arc<Timeline>>,
-    mut describe: impl FnMut(Cell) -> Result<Arc<Description>>,
-    notes: &mut Notes,
-) -> Result<Vec<Unified>> {
-    let mut drafts = Vec::new();
-    for column in &table.columns {
-        let (cell, role) = role_of(table, column);
-        drafts.push(Draft { column, cell, description: describe(cell)?, role });
+impl<'a> Unifier<'a> {
+    pub fn new(
+        caller: &'a Caller,
+        plan: &'a Plan,
+        table: &'a Table<'a>,
+        mask: Mask,
+        strictness: Strictness,
+        notes: &'a mut Notes,
+    ) -> Self {
+        Self { caller, plan, table, mask, strictness, notes, misfits: BTreeMap::new() }
     }
-    let pointers = Pointers::of(&drafts);
-    let mut unifier = Unifier { table, timelines, notes, misfits: BTreeMap::new() };
-    // Axes go first, since what lies on one that is left out goes with it.
-    let mut axes = HashMap::default();
-    for draft in &drafts {
-        if matches!(&draft.role, Ok(Role::Series(axis)) if *axis == draft.column.name) {
-            axes.insert(draft.column.name.clone(), unifier.series(draft, &draft.column.name));
+
+    /// `suspects` are the files whose damage becomes fill. `describe` gives a variable in one file
+    /// with all its attributes.
+    pub fn unify_all(
+        mut self,
+        suspects: &[usize],
+        mut describe: impl FnMut(Cell) -> Result<Arc<Description>>,
+    ) -> Result<Vec<Unified>> {
+        let mut drafts = Vec::new();
+        for column in &self.table.columns {
+            let (cell, role) = role_of(self.caller, self.table, column, self.mask)?;
+            let role = self.unless_contradicted(column, role)?;
+            let spoilt_files = damage::spoilt_files(self.caller, self.table, column, suspects)?;
+            drafts.push(Draft { column, cell, description: describe(cell)?, role, spoilt_files });
         }
-    }
-    let sound: HashSet<_> =
-        axes.iter().filter(|axis| axis.1.is_ok()).map(|axis| axis.0.clone()).collect();
-    let mut merged = Vec::new();
-    for (number, draft) in drafts.iter().enumerate() {
-        let outcome =
-            axes.remove(&draft.column.name).unwrap_or_else(|| match draft.role.clone()? {
-                Role::Constant => Ok(unifier.constant(draft)),
-                Role::Series(axis) if sound.contains(&axis) => unifier.series(draft, &axis),
+        let pointers = Pointers::of(&drafts);
+
+        // Axes go first, since what lies on one that is left out goes with it.
+        let mut axes = HashMap::default();
+        for draft in &drafts {
+            if matches!(&draft.role, Role::Series(axis) if *axis == draft.column.name) {
+                axes.insert(draft.column.name.clone(), self.series(draft, &draft.column.name));
+            }
+        }
+        let sound = axes.iter().filter(|(_, outcome)| outcome.is_ok());
+        let sound: HashSet<_> = sound.map(|(name, _)| name.clone()).collect();
+
+        let mut merged = Vec::new();
+        for (index, draft) in drafts.iter().enumerate() {
+            let outcome = axes.remove(&draft.column.name).unwrap_or_else(|| match &draft.role {
+                Role::LeftOut(reason) => Err(reason.clone()),
+                Role::Constant => self.constant(draft),
+                Role::Series(axis) if sound.contains(axis) => self.series(draft, axis),
                 Role::Series(axis) => Err(format!("its time axis {axis} is no axis in the merge")),
                 Role::Differing(one, other) => {
-                    let named = pointers.axes_of(&drafts, number);
-                    let axis = unifier.longest(named.iter().filter(|axis| sound.contains(*axis)));
-                    unifier.differing(draft, axis.or_else(|| unifier.longest(&sound)), [one, other])
+                    let named = pointers.axes_of(&drafts, index);
+                    let axis = self.longest(named.iter().filter(|axis| sound.contains(*axis)));
+                    self.differing(draft, axis.or_else(|| self.longest(&sound)), [*one, *other])
                 }
             });
-        match outcome {
-            Ok(variable) => merged.push(variable),
-            Err(reason) => unifier.notes.leave_out_variable(&draft.column.name, reason),
-        }
-    }
-    unifier.warn_of_misfits();
-    Ok(merged)
-}
-
-fn role_of(table: &Table, column: &Column) -> (Cell, Result<Role, String>) {
-    let appearances = table.appearances(column);
-    if appearances.iter().any(|one| one.variable.record_varying) {
-        let axis = unify::common_axis(&appearances);
-        let role = axis.and_then(|axis| axis.map(Role::Series).ok_or(NO_AXIS.into()));
-        return (table.newest(column), role);
-    }
-    let mut constants = table.constants(column);
-    let Some((newest, meaning)) = constants.next() else {
-        let is_empty = appearances[0].variable.records == 0;
-        let role = if is_empty { Ok(Role::Constant) } else { Err("it is damaged".into()) };
-        return (table.newest(column), role);
-    };
-    match constants.find(|(_, other)| *other != meaning) {
-        Some((older, _)) => (newest, Ok(Role::Differing(older, newest))),
-        None => (newest, Ok(Role::Constant)),
-    }
-}
-
-/// For each draft, the places of those that name it in an ISTP pointer.
-struct Pointers(Vec<Vec<usize>>);
-
-impl Pointers {
-    fn of(drafts: &[Draft]) -> Self {
-        let mut named_by = vec![Vec::new(); drafts.len()];
-        if !drafts.iter().any(|draft| matches!(draft.role, Ok(Role::Differing(..)))) {
-            return Self(named_by);
-        }
-        let names = drafts.iter().map(|draft| draft.column.name.to_lowercase());
-        let places: HashMap<String, usize> = names.zip(0..).collect();
-        for (place, Draft { description, .. }) in drafts.iter().enumerate() {
-            for name in description.attributes.iter().map(|attribute| &attribute.name) {
-                let is_pointer = ["DEPEND_", "_PTR", "_VAR"].iter().any(|part| name.contains(part));
-                let target = description.text(name).filter(|_| is_pointer);
-                if let Some(&target) = target.and_then(|name| places.get(&name.to_lowercase())) {
-                    named_by[target].push(place);
-                }
+            match outcome {
+                Ok(variable) => merged.push(variable),
+                Err(reason) => self.notes.leave_out_variable(&draft.column.name, reason),
             }
         }
-        Self(named_by)
+        self.warn_of_misfits();
+        Ok(merged)
     }
 
-    /// The axes of the variables that point to a constant, directly or through other constants.
-    fn axes_of(&self, drafts: &[Draft], constant: usize) -> Vec<Arc<str>> {
-        let (mut axes, mut seen) = (Vec::new(), HashSet::from_iter([constant]));
-        let mut pending = VecDeque::from([constant]);
-        while let Some(place) = pending.pop_front() {
-            for &pointing in self.0[place].iter().filter(|&&pointing| seen.insert(pointing)) {
-                match &drafts[pointing].role {
-                    Ok(Role::Series(axis)) => axes.push(axis.clone()),
-                    _ => pending.push_back(pointing),
-                }
-            }
+    fn unless_contradicted(&mut self, column: &Column, role: Role) -> Result<Role> {
+        if matches!(role, Role::LeftOut(_)) {
+            return Ok(role);
         }
-        axes
+        let Some(reason) = declarations::first_contradiction(self.caller, self.table, column)?
+        else {
+            return Ok(role);
+        };
+        if self.strictness == Strictness::Strict {
+            let way_out =
+                "take a range whose files agree, or add @lenient to join them as they are";
+            return Ok(Role::LeftOut(format!("{reason}; {way_out}")));
+        }
+        self.warn(column, format!("{reason}, and values are not converted"));
+        Ok(role)
     }
-}
 
-impl Unifier<'_> {
+    fn warn(&mut self, column: &Column, text: String) {
+        self.notes.warn_of(Topic::Variables, &column.name, text);
+    }
+
     fn timeline(&self, axis: &str) -> Arc<Timeline> {
-        self.timelines.get(axis).cloned().unwrap_or_default()
+        self.plan.timelines.get(axis).cloned().unwrap_or_default()
     }
 
     fn longest<'n>(&self, axes: impl IntoIterator<Item = &'n Arc<str>>) -> Option<Arc<str>> {
@@ -170,34 +136,14 @@ impl Unifier<'_> {
         axes.into_iter().min_by_key(shortness).cloned()
     }
 
-    /// The draft with the UNITS of all files, and nothing else in common yet.
-    fn schema_of(&mut self, draft: &Draft, appearances: &[Appearance]) -> VariableSchema {
-        let description = draft.description.clone();
-        let mut schema = VariableSchema { description, ..self.table.variable(draft.cell).clone() };
-        let units = unify::distinct_units(appearances);
-        let joined = units.join(" | ");
-        if units.len() > 1 {
-            let name = &schema.name;
-            let warning = format!(
-                "the UNITS of {name} differ between files ({joined}), and values are not converted"
-            );
-            self.notes.warn(Topic::Units, warning);
-        }
-        if units.len() > 1 || !units.is_empty() && schema.text("UNITS").is_none() {
-            schema.description_mut().set_text("UNITS", &joined);
-        }
-        schema
-    }
-
-    fn constant(&mut self, draft: &Draft) -> Unified {
-        let schema = self.schema_of(draft, &self.table.appearances(draft.column));
+    fn constant(&mut self, draft: &Draft) -> Result<Unified, String> {
         let mut timeline = Timeline::default();
-        if schema.records > 0 {
+        if self.table.variable(draft.cell).records > 0 {
             timeline.push(draft.cell.file, 0..1);
         }
-        let (description, supplied) = (schema.description.clone(), schema.clone().supply_fill());
-        let target = Target { description, fill: Fill::Undeclared, supplied };
-        Unified { schema, timeline: timeline.into(), target, places: draft.column.places.clone() }
+        let has_gaps = draft.spoilt_files.contains(&draft.cell.file);
+        let form = Form::of(&[self.table.appearance(draft.cell)], self.mask, has_gaps)?;
+        self.finish(draft, &form, None, timeline.into())
     }
 
     fn differing(
@@ -211,134 +157,150 @@ impl Unifier<'_> {
             return Err(format!("it differs between {one} and {other}, and there is no time axis"));
         };
         let merged = self.series(draft, &axis)?;
-        let name = &draft.column.name;
-        let warning = format!(
-            "the constant {name} differs between {one} and {other}, so it varies along {axis}"
-        );
-        self.notes.warn(Topic::Constants, warning);
+        let text =
+            format!("the constant differs between {one} and {other}, so it varies along {axis}");
+        self.warn(draft.column, text);
         Ok(merged)
     }
 
     fn series(&mut self, draft: &Draft, axis: &Arc<str>) -> Result<Unified, String> {
-        let appearances = self.table.appearances(draft.column);
-        let (ty, dims) = (unify::common_type(&appearances)?, unify::common_dims(&appearances)?);
-        let (width, fill) =
-            (unify::common_width(&appearances), unify::common_fill(&appearances, ty));
-        let timeline = self.timeline(axis);
-        let form = Description { elements: width, dims, ..Description::new(ty) };
-        check_size(&form, timeline.records())?;
-
-        let mut schema = self.schema_of(draft, &appearances);
-        (schema.records, schema.axis) = (timeline.records(), Some(axis.clone()));
-        set_form(&mut schema, &form, &fill);
-        let is_padded = appearances.iter().any(|one| one.variable.dims != form.dims);
-        if is_padded {
-            let (name, dims) = (&schema.name, &form.dims);
-            let warning = format!(
-                "the records of {name} differ in size between files, and are padded to {dims:?} with fill"
+        let (misfits, is_short) = self.misfits_of(draft.column, axis);
+        let all = self.table.appearances(draft.column);
+        let form = Form::of(&all, self.mask, is_short || !draft.spoilt_files.is_empty())?;
+        let merged = self.finish(draft, &form, Some(axis), self.timeline(axis))?;
+        for misfit in misfits {
+            self.misfits.entry(misfit).or_default().push(draft.column.name.clone());
+        }
+        if all.iter().any(|one| one.variable.dims != form.dims) {
+            let dims = &form.dims;
+            self.warn(
+                draft.column,
+                format!(
+                    "records differ in size between files, and are padded to {dims:?} with fill"
+                ),
             );
-            self.notes.warn(Topic::Shapes, warning);
         }
-        if draft.description.dims != form.dims {
-            self.drop_short_limits(&mut schema);
-        }
-        let has_gaps = self.note_misfits(draft.column, axis);
-        let supplied =
-            if has_gaps || is_padded { schema.supply_fill() } else { schema.clone().supply_fill() };
-        let target = Target { description: schema.description.clone(), fill, supplied };
-        Ok(Unified { schema, timeline, target, places: draft.column.places.clone() })
+        Ok(merged)
     }
 
-    /// Limits for each component of a smaller record say nothing of the other components.
-    fn drop_short_limits(&mut self, schema: &mut VariableSchema) {
-        for attribute in ["VALIDMIN", "VALIDMAX"] {
-            let given = schema.attribute(attribute).filter(|given| !given.ty.is_text());
-            let count = given.map_or(0, |given| given.bytes.len() / given.ty.size());
-            if count > 1 && !schema.dims.iter().any(|&size| size as usize == count) {
-                schema.description_mut().remove_attribute(attribute);
-                let name = &schema.name;
-                let warning = format!(
-                    "{attribute} of {name} does not fit the padded records, and is dropped"
-                );
-                self.notes.warn(Topic::Shapes, warning);
-            }
+    fn finish(
+        &mut self,
+        draft: &Draft,
+        form: &Form,
+        axis: Option<&Arc<str>>,
+        timeline: Arc<Timeline>,
+    ) -> Result<Unified, String> {
+        let all = self.table.appearances(draft.column);
+        let mut schema = VariableSchema {
+            records: timeline.records(),
+            axis: axis.cloned(),
+            is_coordinate: all.iter().any(|one| one.variable.is_coordinate),
+            mask: self.mask,
+            description: draft.description.clone(),
+            ..self.table.variable(draft.cell).clone()
+        };
+        form.apply(&mut schema)?;
+        if all.len() > 1 {
+            describe_all_files(schema.description_mut(), &all);
         }
+        let mut texts: Vec<_> = all
+            .iter()
+            .flat_map(|one| one.variable.mask_warnings(self.mask))
+            .map(|warning| warning.text)
+            .collect();
+        texts.sort_unstable();
+        texts.dedup();
+        texts.into_iter().for_each(|text| self.warn(draft.column, text));
+
+        let refusal = self.note_damage(draft, axis);
+        let target = Target {
+            description: schema.description.clone(),
+            supplied: schema.supplied_value(),
+            rewrites_fill: form.rewrites_fill(),
+        };
+        let column = JoinedColumn {
+            timeline,
+            indexes: draft.column.places.clone(),
+            spoilt_files: draft.spoilt_files.clone(),
+            mask: self.mask,
+            target,
+        };
+        Ok(Unified { schema, column, refusal })
     }
 
-    /// Notes the files in which a variable is not as long as its axis. Says whether it has gaps.
-    fn note_misfits(&mut self, column: &Column, axis: &str) -> bool {
-        let mut has_gaps = false;
-        for (number, (group, &place)) in self.table.groups.iter().zip(&column.places).enumerate() {
+    /// Returns the reason to refuse a variable.
+    fn note_damage(&mut self, draft: &Draft, axis: Option<&Arc<str>>) -> Option<Error> {
+        if !draft.spoilt_files.is_empty() {
+            let files =
+                list_files(draft.spoilt_files.iter().map(|&file| self.table.files[file].name()));
+            self.warn(draft.column, format!("damaged in {files}, whose records are fill"));
+        }
+        if self.strictness == Strictness::Lenient {
+            return None;
+        }
+        let axis = axis.map(|axis| &**axis);
+        let refusal = damage::refusal(self.plan, self.table, draft.column, axis, self.mask)?;
+        self.warn(draft.column, format!("no values are served: {refusal}"));
+        Some(refusal)
+    }
+
+    /// The groups of files in which a variable is not as long as its axis, and whether it is ever
+    /// shorter.
+    fn misfits_of(&self, column: &Column, axis: &str) -> (BTreeMap<Misfit, Vec<usize>>, bool) {
+        let (mut misfits, mut is_short) = (BTreeMap::<_, Vec<_>>::new(), false);
+        for (number, (group, &own)) in self.table.groups.iter().zip(&column.places).enumerate() {
             let variables = &group.layout.variables;
+            let has_records = |&index: &usize| variables[index].records > 0;
             let times = variables.place_of_name(axis).filter(|&axis| variables[axis].is_axis());
-            let times = times.filter(|&axis| variables[axis].records > 0);
-            let place = place.filter(|&place| variables[place].records > 0);
-            has_gaps |= place.is_some_and(|place| group.damaged.contains(&place));
-            let misfit = match (place, times) {
+            let (own, times) = (own.filter(has_records), times.filter(has_records));
+            let misfit = match (own, times) {
                 (None, None) => continue,
-                (Some(place), _) if !variables[place].record_varying => continue,
+                (None, Some(_)) => Misfit::Lacking,
+                (Some(own), _) if !variables[own].record_varying => continue,
                 (Some(own), Some(times)) if variables[own].records == variables[times].records => {
                     continue;
                 }
-                (None, Some(_)) => Misfit::Lacking,
                 (Some(_), _) => Misfit::Uneven,
             };
-            has_gaps |= times.is_some_and(|times| self.is_ever_short(group, place, times));
-            self.misfits.entry((number, misfit)).or_default().push(column.name.clone());
+            let mut files = group.files.iter().map(|&file| &self.table.files[file].summary.stored);
+            is_short |= times.is_some_and(|times| {
+                files.any(|stored| {
+                    own.map_or(0, |own| stored[own].records()) < stored[times].records()
+                })
+            });
+            misfits.entry(misfit).or_default().push(number);
         }
-        has_gaps
-    }
-
-    fn is_ever_short(&self, group: &Group, place: Option<usize>, axis: usize) -> bool {
-        let Some(place) = place else { return true };
-        let mut files = group.files.iter().map(|&file| &self.table.files[file].summary.stored);
-        files.any(|stored| stored[place].records() < stored[axis].records())
+        (misfits, is_short)
     }
 
     fn warn_of_misfits(&mut self) {
-        for ((group, misfit), names) in &self.misfits {
-            let files = self.table.groups[*group].files.iter();
-            let files = list_files(files.map(|&file| self.table.files[file].name()));
-            let names = names.join(", ");
-            let warning = match misfit {
-                Misfit::Lacking => {
-                    format!("there are no records of {names} in {files}, so they are fill")
-                }
+        for ((misfit, groups), names) in &self.misfits {
+            let mut files: Vec<usize> =
+                groups.iter().flat_map(|&group| &self.table.groups[group].files).copied().collect();
+            files.sort_unstable();
+            let files = list_files(files.iter().map(|&file| self.table.files[file].name()));
+            let text = match misfit {
+                Misfit::Lacking => format!("there are no records in {files}, so they are fill"),
                 Misfit::Uneven => format!(
-                    "the records of {names} in {files} are not as many as the times, so missing \
-                     ones are fill and extra ones are cut"
+                    "the records in {files} are not as many as the times, so missing ones are \
+                     fill and extra ones are cut"
                 ),
             };
-            self.notes.warn(Topic::Records, warning);
+            names.iter().for_each(|name| self.notes.warn_of(Topic::Records, name, text.clone()));
         }
     }
 }
 
-fn check_size(form: &Description, records: u64) -> Result<(), String> {
-    if form.record_bytes() > limits::RECORD_BYTES {
-        return Err(format!("a record would pass the limit of {} GiB", limits::RECORD_BYTES >> 30));
+/// Makes the attributes of the newest file true of all.
+fn describe_all_files(merged: &mut Description, all: &[Appearance]) {
+    if !merged.is_time() {
+        declarations::declare_all(merged, all);
     }
-    if records.saturating_mul(form.record_bytes()) > limits::VARIABLE_BYTES {
-        return Err(format!("it would pass the limit of {} TiB", limits::VARIABLE_BYTES >> 40));
-    }
-    Ok(())
-}
-
-/// Gives a variable the common type, shape and FILLVAL, and makes it vary along its axis.
-fn set_form(schema: &mut VariableSchema, form: &Description, common_fill: &Fill) {
-    let axis = schema.axis.clone().filter(|axis| *axis != schema.name);
-    let description = schema.description_mut();
-    if !unify::is_same_type(description.ty, form.ty) || description.elements != form.elements {
-        description.set_type(form.ty, form.elements);
-    }
-    description.dims = form.dims.clone();
-    if let Some(axis) = axis.filter(|_| !description.record_varying) {
-        description.set_text("DEPEND_0", &axis);
-    }
-    description.record_varying = true;
-    match common_fill {
-        Fill::Undeclared => {}
-        Fill::Agreed(value) => description.set_attribute("FILLVAL", value.clone()),
-        Fill::Standard => description.declare_fill(fill::standard(form.ty, form.elements)),
+    let variables: Vec<_> = all.iter().map(|one| one.variable).collect();
+    for side in Side::BOTH {
+        match side.loosest(&variables) {
+            Some(limit) => merged.set_attribute(side.attribute(), limit),
+            None => merged.remove_attribute(side.attribute()),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Fill, and the views `@nan`, `@valid` and `@unix`.
 
 use crate::cdf::DataType::{self, Double, Epoch, Epoch16, Int2, Int8, Real4, Tt2000, Uint1};
+use crate::dataset::Mask;
 use crate::dataset::sample::{
     Sample, TT2000_2019, UNIX_2019, dataset, numbers, read, times, variable, zeros,
 };
@@ -8,11 +9,11 @@ use crate::time::NAT;
 
 /// Which of a variable's values `@nan` masks.
 fn is_fill(sample: Sample) -> Vec<bool> {
-    numbers(&dataset([sample]).with_nan(), "v").iter().map(Option::is_none).collect()
+    numbers(&dataset([sample]).masked(Mask::Fill), "v").iter().map(Option::is_none).collect()
 }
 
 fn valid(sample: Sample) -> Vec<Option<f64>> {
-    numbers(&dataset([sample]).only_valid(), "v")
+    numbers(&dataset([sample]).masked(Mask::Invalid), "v")
 }
 
 #[test]
@@ -63,7 +64,7 @@ fn a_time_equal_to_a_fillval_of_any_time_type_is_nat_only_in_views() {
         let own = dataset([sample]);
         assert_eq!(read::<i64>(&own.variable(0).stored_times()), [first, second]);
         assert_eq!(read::<i64>(&own.variable(0).times()), [NAT, second]);
-        assert_eq!(read::<i64>(&own.with_nan().variable(0).stored_times()), [NAT, second]);
+        assert_eq!(read::<i64>(&own.masked(Mask::Fill).variable(0).stored_times()), [NAT, second]);
     }
 }
 
@@ -80,12 +81,12 @@ fn supplied_records_are_fillval_or_else_nan_or_a_declared_standard_value() {
     ]);
     let view = own.fitted_to_axes();
     let last = ["bare", "declared", "signed", "unfit"].map(|name| numbers(&view, name)[1]);
-    assert_eq!(last, [None, Some(-9.0), Some(-32768.0), Some(255.0)]);
+    assert_eq!(last, [None, Some(-9.0), Some(i32::MIN.into()), Some(i16::MIN.into())]);
     assert_eq!(numbers(&view, "long"), [Some(1.0), Some(2.0)]);
     assert_eq!(view.named("long").unwrap().attribute("FILLVAL"), None);
     assert_eq!(view.schema.warnings.len(), 5);
     for name in ["bare", "declared", "signed", "unfit"] {
-        assert_eq!(numbers(&view.only_valid(), name)[1], None, "{name}");
+        assert_eq!(numbers(&view.masked(Mask::Invalid), name)[1], None, "{name}");
     }
 }
 
@@ -106,7 +107,7 @@ fn limits_apply_to_each_component_along_the_dimension_that_they_fit() {
 #[test]
 fn a_read_from_the_middle_of_a_record_gets_its_own_components_limits() {
     let values = variable("v", Int2, &[5i16; 12]).dims(&[2, 3]);
-    let view = dataset([values.numbers("VALIDMIN", Int2, &[0i16, 9])]).only_valid();
+    let view = dataset([values.numbers("VALIDMIN", Int2, &[0i16, 9])]).masked(Mask::Invalid);
     let content = view.variable(0).values.open().unwrap();
     let whole = content.to_vec(0..96).unwrap();
     for start in 0..96 {
@@ -117,10 +118,10 @@ fn a_read_from_the_middle_of_a_record_gets_its_own_components_limits() {
 #[test]
 fn limits_that_fit_nothing_are_a_warning_and_mask_nothing() {
     let misfit = zeros("v", &[1, 3]).numbers("VALIDMIN", Real4, &[1f32, 2.0]);
-    let view = dataset([misfit.text("VALIDMAX", "high")]).only_valid();
+    let view = dataset([misfit.text("VALIDMAX", "high")]).masked(Mask::Invalid);
     assert_eq!(numbers(&view, "v"), [Some(0.0); 3]);
     let warnings = &view.schema.warnings;
-    assert!(warnings[0].starts_with("VALIDMIN of v") && warnings[1].starts_with("VALIDMAX of v"));
+    assert!(warnings[0].text.starts_with("VALIDMIN") && warnings[1].text.starts_with("VALIDMAX"));
 }
 
 #[test]
@@ -142,8 +143,8 @@ fn integers_are_compared_exactly_and_become_doubles_only_with_an_attribute() {
     let own = dataset([filled, variable("bare", Int2, &[1i16])]);
     let types =
         |view: crate::dataset::Dataset| view.variables().map(|v| v.ty).collect::<Vec<DataType>>();
-    assert_eq!(types(own.only_valid()), [Double, Int2]);
-    assert_eq!(types(own.with_nan()), [Int2, Int2]);
+    assert_eq!(types(own.masked(Mask::Invalid)), [Double, Int2]);
+    assert_eq!(types(own.masked(Mask::Fill)), [Int2, Int2]);
 }
 
 #[test]
@@ -154,7 +155,7 @@ fn limits_never_apply_to_times_or_to_an_axis_in_seconds() {
         zeros("B", &[1]).text("DEPEND_TIME", "seconds"),
     ]);
     for name in ["Epoch", "seconds"] {
-        assert_eq!(numbers(&own.only_valid(), name), numbers(&own, name));
+        assert_eq!(numbers(&own.masked(Mask::Invalid), name), numbers(&own, name));
     }
 }
 

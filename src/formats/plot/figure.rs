@@ -64,6 +64,8 @@ pub struct Captions {
     /// The names of the dataset and the variable.
     pub source: String,
     pub quantity: String,
+    /// What the view hides.
+    pub note: Option<String>,
 }
 
 impl Captions {
@@ -73,7 +75,7 @@ impl Captions {
             Some(source) => format!("{source}: {}", variable.name),
             None => variable.name.to_string(),
         };
-        Ok(Self { title: title.into(), source, quantity: quantity(dataset, variable)? })
+        Ok(Self { title: title.into(), source, quantity: quantity(dataset, variable)?, note: None })
     }
 }
 
@@ -142,6 +144,10 @@ impl Figure {
         let source = fitted(&self.captions.source, SMALL_SIZE, width);
         area.draw_text(&source, &style(SMALL_SIZE, &PALE_INK, HPos::Left), (LEFT, 41))?;
 
+        if let Some(note) = &self.captions.note {
+            let at = (LEFT, HEIGHT as i32 - 16);
+            area.draw_text(note, &style(SMALL_SIZE, &PALE_INK, HPos::Left), at)?;
+        }
         let label_width = widest_label(&ruler);
         let times = self.timeline.map(Timeline::ruler).unwrap_or_default();
         let mut chart = ChartBuilder::on(area)
@@ -165,8 +171,7 @@ impl Figure {
     }
 
     fn say_why_empty(&self, area: &Area) -> Drawn {
-        let why =
-            if self.timeline.is_some() { "no valid values" } else { "no records with a time" };
+        let why = if self.timeline.is_some() { "no values" } else { "no records with a time" };
         let middle = ((LEFT + RIGHT) / 2, (TOP + BOTTOM) / 2);
         area.draw_text(why, &style(TITLE_SIZE, &PALE_INK, HPos::Center), middle)
     }

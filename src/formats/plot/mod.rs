@@ -1,7 +1,7 @@
 //! `@plot/B.png`: a quick look at a number or a vector over time.
 //!
 //! A variable is read once, in steps, into something no bigger than the picture: `lines` keeps
-//! each pixel column's extremes, and `spectrogram` each pixel's. `figure` then draws that.
+//! each pixel column's extremes, and `spectrogram` each pixel's mean. `figure` then draws that.
 
 mod canvas;
 mod figure;
@@ -15,7 +15,7 @@ mod timeline;
 
 use figure::{Captions, Figure};
 use lines::Lines;
-use records::Records;
+use records::{Numbers, Records};
 use spectrogram::Spectrogram;
 
 use super::rendering::{File, FileKind, Needs, Rendering};
@@ -28,14 +28,23 @@ pub const KIND: FileKind = FileKind { suffix: "png", needs: Needs::Everything, f
 /// More components than this make a spectrogram.
 const MOST_LINES: u64 = 16;
 
-pub fn can_be_plotted(variable: &VariableSchema) -> bool {
-    let is_number = !variable.ty.is_text() && !variable.is_time();
-    let long_dimensions = variable.dims.iter().filter(|&&size| size > 1).count();
-    is_number && long_dimensions <= 1 && variable.axis.is_some() && !variable.is_axis()
+/// Why a variable has no plot.
+pub fn why_none(variable: &VariableSchema) -> Option<&'static str> {
+    if variable.ty.is_text() {
+        Some("it is text")
+    } else if variable.is_time() || variable.is_axis() {
+        Some("it is a time")
+    } else if variable.axis.is_none() {
+        Some("it has no time axis")
+    } else if variable.dims.iter().filter(|&&size| size > 1).count() > 1 {
+        Some("its records have more than one dimension")
+    } else {
+        None
+    }
 }
 
 fn file_of(dataset: &Dataset, place: usize) -> Option<File<'_>> {
-    if !can_be_plotted(&dataset.schema.variables[place]) {
+    if why_none(&dataset.schema.variables[place]).is_some() {
         return None;
     }
     Some(Box::new(Plot { dataset, place }))
@@ -71,10 +80,26 @@ fn is_spectrogram(variable: &VariableSchema) -> bool {
     components > MOST_LINES || (is_asked_for && components > 1)
 }
 
+/// Below `@valid`, what share of the values the limits hide.
+fn note_on_limits(dataset: &Dataset, variable: &Variable) -> Result<Option<String>> {
+    let unlimited = dataset.without_limits.as_ref().and_then(|view| view.named(&variable.name));
+    let Some(unlimited) = unlimited else { return Ok(None) };
+    let all = Numbers::count(&unlimited)?;
+    let hidden = all.saturating_sub(Numbers::count(variable)?);
+    let share = match 100.0 * hidden as f64 / all.max(1) as f64 {
+        _ if hidden == 0 => "none".into(),
+        _ if hidden == all => "all".into(),
+        ..0.1 => "under 0.1%".into(),
+        percent => format!("{:.1}%", percent.min(99.9)),
+    };
+    Ok(Some(format!("VALIDMIN and VALIDMAX hide {share} of the values")))
+}
+
 fn draw(dataset: &Dataset, variable: &Variable) -> Result<Vec<u8>> {
     let axis = dataset.axis_of(variable).expect("a plotted variable has an axis");
     let records = Records::of(variable, &axis)?;
-    let captions = Captions::of(dataset, variable)?;
+    let captions =
+        Captions { note: note_on_limits(dataset, variable)?, ..Captions::of(dataset, variable)? };
     let figure = Figure { captions, timeline: records.timeline };
     if is_spectrogram(variable) {
         let canvas = figure.spectrogram(&Spectrogram::of(dataset, variable, &records)?)?;

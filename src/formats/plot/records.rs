@@ -1,5 +1,5 @@
-//! A variable's records as a plot needs them: a batch at a time, as doubles with NaN for what is
-//! not valid, and with the jumps in their times.
+//! A variable's records as a plot needs them: a batch at a time, as doubles with NaN for fill,
+//! and with the jumps in their times.
 
 use std::ops::Range;
 
@@ -31,10 +31,18 @@ impl Numbers {
             TooBig,
             "{components} components are past the plot limit of {most}"
         );
-        // A limit that cannot be applied is a warning of `@valid`.
-        let valid = variable.clone().only_valid(&mut Vec::new());
+        let valid = variable.clone().without_fill();
         let values = valid.values.open_sequential()?;
         Ok(Self { values, scalar: valid.ty.scalar(), components: components as usize })
+    }
+
+    /// How many of a variable's values can be drawn.
+    pub fn count(variable: &Variable) -> Result<u64> {
+        let (numbers, mut count) = (Self::of(variable)?, 0);
+        for batch in numbers.batches(variable.records) {
+            count += numbers.read(batch)?.iter().filter(|number| !number.is_nan()).count() as u64;
+        }
+        Ok(count)
     }
 
     pub fn batches(&self, records: u64) -> impl Iterator<Item = Range<u64>> + use<> {

@@ -32,8 +32,19 @@ enum Table {
     ByRecord(Numbers),
 }
 
+/// What a record of a table holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holds {
+    Centres,
+    /// All lower edges, and then all upper ones.
+    EdgeRows,
+    /// Each bin's lower and upper edge.
+    EdgePairs,
+}
+
 struct Rows {
     table: Table,
+    holds: Holds,
     scale: Scale,
     caption: String,
 }
@@ -44,12 +55,13 @@ impl Spectrogram {
             Some(rows) => rows,
             None => Rows::of_indexes(records.numbers.components),
         };
-        let mut grid = Grid::new(rows.scale, records.numbers.components);
+        let mut grid = Grid::new(rows.scale, rows.holds, records.numbers.components);
         if let Some(timeline) = records.timeline {
             grid.read(records, timeline, &rows.table)?;
         }
-        let colours = colour_scale(&grid.cells, Spacing::declared(variable));
-        Ok(Self { cells: grid.cells, rows: rows.scale, rows_caption: rows.caption, colours })
+        let cells: Vec<f64> = grid.cells.into_iter().map(Mean::value).collect();
+        let colours = colour_scale(&cells, Spacing::declared(variable));
+        Ok(Self { cells, rows: rows.scale, rows_caption: rows.caption, colours })
     }
 }
 
@@ -81,6 +93,7 @@ impl Rows {
         Self {
             table: Table::Fixed((0..components).map(|index| index as f64).collect()),
             scale: Scale::around(Spacing::Linear, edges, 0.0).expect("there are components"),
+            holds: Holds::Centres,
             caption: "index".into(),
         }
     }
@@ -88,20 +101,26 @@ impl Rows {
     /// `None` unless there is a table that gives the components their places.
     fn of_table(dataset: &Dataset, variable: &Variable) -> Result<Option<Self>> {
         let dimension = variable.dims.iter().position(|&size| size > 1).unwrap_or(0);
-        let Some(table) = dataset.scale(variable, dimension) else { return Ok(None) };
+        let (table, holds) =
+            match (dataset.scale(variable, dimension), dataset.edges(variable, dimension)) {
+                (Some(centres), _) => (centres, Holds::Centres),
+                (_, Some(edges)) if edges.dims[0] == 2 => (edges, Holds::EdgeRows),
+                (_, Some(edges)) => (edges, Holds::EdgePairs),
+                (None, None) => return Ok(None),
+            };
         let numbers = Numbers::of(&table)?;
         let survey = Survey::of(&numbers, table.records)?;
         let is_in_step = table.records == variable.records
             && table.axis.as_ref().is_none_or(|axis| Some(axis) == variable.axis.as_ref());
         let spacing = spacing_of(survey.all, survey.positive, Spacing::declared(&table));
-        let Some(scale) = survey.scale(spacing) else { return Ok(None) };
+        let Some(scale) = survey.scale(holds, spacing) else { return Ok(None) };
         let caption = quantity(dataset, &table)?;
         let table = match survey.varies {
             false => Table::Fixed(survey.widest),
             true if is_in_step => Table::ByRecord(numbers),
             true => return Ok(None),
         };
-        Ok(Some(Self { table, scale, caption }))
+        Ok(Some(Self { table, holds, scale, caption }))
     }
 }
 
@@ -145,8 +164,8 @@ impl Survey {
 
     /// From the lowest bin's lower edge to the highest one's upper edge. Tables that alternate
     /// would leave a comb there, so a table that varies ends at its bins' centres.
-    fn scale(&self, spacing: Spacing) -> Option<Scale> {
-        let bins = bins(&self.widest, spacing);
+    fn scale(&self, holds: Holds, spacing: Spacing) -> Option<Scale> {
+        let bins = holds.bins(&self.widest, spacing);
         let (lowest, highest) = (bins.first()?, bins.last()?);
         if lowest.centre == highest.centre {
             return None;
@@ -171,8 +190,32 @@ struct Bin {
     edges: Range<f64>,
 }
 
-/// The components that have a place, from the lowest. Each reaches half the way to the next.
-fn bins(table: &[f64], spacing: Spacing) -> Vec<Bin> {
+impl Holds {
+    /// The components that a table places, from the lowest.
+    fn bins(self, table: &[f64], spacing: Spacing) -> Vec<Bin> {
+        let count = table.len() / 2;
+        let (stride, apart) = match self {
+            Self::Centres => return bins_around(table, spacing),
+            Self::EdgeRows => (1, count),
+            Self::EdgePairs => (2, 1),
+        };
+        let bin = |component: usize| {
+            let (a, b) = (table[component * stride], table[component * stride + apart]);
+            let upper = spacing.spread(a.max(b));
+            // A logarithmic scale has no room for a lower edge of 0, so such a bin gets a decade.
+            let lower = Some(spacing.spread(a.min(b))).filter(|edge| edge.is_finite());
+            let edges = lower.unwrap_or(upper - 1.0)..upper;
+            let is_placed = upper.is_finite() && !a.is_nan() && !b.is_nan();
+            is_placed.then(|| Bin { component, centre: edges.start.midpoint(upper), edges })
+        };
+        let mut bins: Vec<Bin> = (0..count).filter_map(bin).collect();
+        bins.sort_by(|a, b| a.centre.total_cmp(&b.centre));
+        bins
+    }
+}
+
+/// Each reaches half the way to the next.
+fn bins_around(table: &[f64], spacing: Spacing) -> Vec<Bin> {
     let bin = |(component, &value): (usize, &f64)| {
         let centre = spacing.spread(value);
         centre.is_finite().then_some(Bin { component, centre, edges: centre..centre })
@@ -191,29 +234,45 @@ fn bins(table: &[f64], spacing: Spacing) -> Vec<Bin> {
     bins
 }
 
-/// Of two values for one pixel, the one that is farther from zero, so that no spike is lost.
-fn stronger(old: f64, new: f64) -> f64 {
-    if old.is_nan() || new.abs() > old.abs() { new } else { old }
+/// Of the values in one pixel. Their maximum would grow with their number, and so show a change of
+/// cadence as one of flux.
+#[derive(Clone, Copy, Default)]
+struct Mean {
+    sum: f64,
+    count: f64,
+}
+
+impl Mean {
+    fn add(&mut self, other: Self) {
+        self.sum += other.sum;
+        self.count += other.count;
+    }
+
+    /// NaN if there is none.
+    fn value(self) -> f64 {
+        (self.sum / self.count).clamp(f64::MIN, f64::MAX)
+    }
 }
 
 struct Grid {
-    cells: Vec<f64>,
+    cells: Vec<Mean>,
     scale: Scale,
+    holds: Holds,
     /// Records that have the same table and columns are combined here, and painted together.
-    waiting: Vec<f64>,
+    waiting: Vec<Mean>,
     columns: Range<usize>,
     table: Vec<f64>,
     bins: Vec<Bin>,
 }
 
 impl Grid {
-    fn new(scale: Scale, components: usize) -> Self {
-        let (cells, waiting) = (vec![f64::NAN; COLUMNS * ROWS], vec![f64::NAN; components]);
-        Self { cells, scale, waiting, columns: 0..0, table: Vec::new(), bins: Vec::new() }
+    fn new(scale: Scale, holds: Holds, components: usize) -> Self {
+        let (cells, waiting) =
+            (vec![Mean::default(); COLUMNS * ROWS], vec![Mean::default(); components]);
+        Self { cells, scale, holds, waiting, columns: 0..0, table: Vec::new(), bins: Vec::new() }
     }
 
     fn read(&mut self, records: &Records, timeline: Timeline, table: &Table) -> Result<()> {
-        let components = records.numbers.components;
         for batch in records.batches() {
             let batch = batch?;
             let tables = match table {
@@ -223,7 +282,9 @@ impl Grid {
             for record in batch.iter() {
                 let own_table = match table {
                     Table::Fixed(values) => values,
-                    Table::ByRecord(_) => &tables[record.number * components..][..components],
+                    Table::ByRecord(own) => {
+                        &tables[record.number * own.components..][..own.components]
+                    }
                 };
                 self.add(record.values, columns_of(&record, timeline), own_table);
             }
@@ -240,10 +301,12 @@ impl Grid {
         }
         if is_new_table {
             self.table = table.into();
-            self.bins = bins(table, self.scale.spacing);
+            self.bins = self.holds.bins(table, self.scale.spacing);
         }
         for (waiting, &value) in self.waiting.iter_mut().zip(values) {
-            *waiting = stronger(*waiting, value);
+            if !value.is_nan() {
+                waiting.add(Mean { sum: value, count: 1.0 });
+            }
         }
     }
 
@@ -254,11 +317,11 @@ impl Grid {
             let top = row_of(bin.edges.end).clamp(bottom + 1, ROWS);
             for column in self.columns.clone() {
                 for cell in &mut self.cells[column * ROWS..][bottom..top] {
-                    *cell = stronger(*cell, self.waiting[bin.component]);
+                    cell.add(self.waiting[bin.component]);
                 }
             }
         }
-        self.waiting.fill(f64::NAN);
+        self.waiting.fill(Mean::default());
     }
 }
 

@@ -108,9 +108,10 @@ fn legal_name(name: &str) -> String {
 }
 
 /// A netCDF attribute is text, a number, or a flat list of either. Any other list becomes one of
-/// texts, with an empty one for a gap.
+/// texts, with an empty one for a gap, and an empty list becomes an empty text.
 fn flat(value: Json) -> Json {
     match value {
+        Json::Array(items) if items.is_empty() => "".into(),
         Json::Array(items) if items.iter().all(Json::is_number) => items.into(),
         Json::Array(items) => items.into_iter().map(as_text).collect(),
         Json::Number(_) => value,

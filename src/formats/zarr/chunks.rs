@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use crate::base::Result;
-use crate::cdf::Scalar;
+use crate::cdf::{Number, Scalar};
 use crate::content::{Concat, Pattern, Shared};
 use crate::dataset::{Variable, VariableSchema, fill};
 use crate::formats::array::Array;
@@ -48,7 +48,11 @@ impl Chunks {
     pub fn of(variable: &Variable) -> Self {
         let wants_seconds = variable.values.exact_times.is_some();
         let is_time = (variable.is_time() || variable.is_axis()) && !wants_seconds;
-        Self { array: if is_time { Array::of_times(variable) } else { Array::of(variable) } }
+        let mut variable = variable.clone();
+        if variable.is_axis() && !variable.dims.is_empty() {
+            variable.schema.description_mut().dims.clear();
+        }
+        Self { array: if is_time { Array::of_times(&variable) } else { Array::of(&variable) } }
     }
 
     fn record_size(&self) -> u64 {
@@ -84,10 +88,20 @@ impl Chunks {
         exists.then_some(Chunk { chunks: self, number })
     }
 
-    /// xarray masks this value, so it is never a stand-in such as 0.
-    fn fill_value(&self) -> Option<Vec<u8>> {
+    /// xarray masks this value, so it is never a stand-in such as 0. It does so by turning integers
+    /// into floats, which would spoil flags and 64-bit values.
+    pub fn fill_value(&self) -> Option<Vec<u8>> {
         let variable = &self.array.variable;
-        variable.declared_fill().filter(|_| variable.ty.is_float() && !self.array.is_time())
+        if self.array.is_time() {
+            return None;
+        }
+        if variable.ty.is_float() {
+            return Some(variable.declared_fill().unwrap_or_else(|| fill::nan(variable.ty)));
+        }
+        let is_data =
+            variable.text("VAR_TYPE").is_none_or(|kind| kind.trim().eq_ignore_ascii_case("data"));
+        let is_short = variable.ty.size() <= 4 || variable.is_widened;
+        variable.declared_fill().filter(|_| variable.is_integer() && is_data && is_short)
     }
 
     /// The array with all its fill as the one value that xarray masks, or else as NaN or NaT.
@@ -96,11 +110,10 @@ impl Chunks {
         if self.array.is_time() {
             return Array::of_times(&variable.clone().with_nan());
         }
-        if !variable.ty.is_float() {
-            return Array::of(variable);
+        match self.fill_value() {
+            Some(masked) => Array::of(&variable.with_fill_as(masked)),
+            None => Array::of(variable),
         }
-        let masked = self.fill_value().unwrap_or_else(|| fill::nan(variable.ty));
-        Array::of(&variable.with_fill_as(masked))
     }
 
     /// What `.zarray` holds.
@@ -116,7 +129,10 @@ impl Chunks {
             filters: (),
             order: "C",
             dimension_separator: ".",
-            fill_value: fill.map(|fill| json::number(Scalar::Real(8), fill)),
+            fill_value: fill.map(|fill| match fill {
+                Number::Int(whole) => (whole as i64).into(),
+                real => json::number(Scalar::Real(8), real),
+            }),
         })
     }
 }

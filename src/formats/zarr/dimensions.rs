@@ -5,7 +5,7 @@
 //! the array of that name for the coordinate of every variable in the group, so two groups that
 //! each have their own coordinate stay apart, or are joined under a name that no array has.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::chunks::array_name;
 use super::pointers::{self, Pointer, Role};
@@ -28,7 +28,7 @@ struct Slot {
 /// Why a group is named after a slot. The first is the best reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Reason {
-    /// It is the uncertainty of variables with different coordinates.
+    /// It is the uncertainty or the representation of variables with different coordinates.
     Shared,
     /// It is a time axis, or a constant DEPEND_n.
     Scale,
@@ -62,6 +62,7 @@ pub fn of(variables: &Variables) -> Vec<Dimensions> {
     let pointers = pointers::all(variables);
     let mut groups = Groups::new(variables);
     groups.join_time_axes();
+    groups.join_representations(&pointers);
     groups.join_coordinates(&pointers);
     groups.join_uncertainties(&pointers);
     groups.join_the_rest(&pointers);
@@ -150,6 +151,33 @@ impl<'a> Groups<'a> {
         }
     }
 
+    /// Joins the dimensions that name one variable as the same REPRESENTATION_n.
+    fn join_representations(&mut self, pointers: &[Pointer]) {
+        let mut coordinates = HashMap::default();
+        for role in [Role::Labels, Role::Scale] {
+            let exact = pointers.iter().filter(|one| one.role == role && one.is_exact);
+            coordinates.extend(exact.map(|one| ((one.from, one.number), one.to)));
+        }
+        let mut firsts = HashMap::default();
+        for pointer in pointers.iter().filter(|one| one.role == Role::Representation) {
+            let sizes = &self.variables[pointer.from].dims;
+            let Some(dimension) =
+                pointer.number.filter(|number| (1..=sizes.len()).contains(number))
+            else {
+                continue;
+            };
+            let own = Slot { variable: pointer.from, dimension };
+            let coordinate = coordinates.get(&(pointer.from, pointer.number));
+            let key = (pointer.to, dimension, sizes[dimension - 1]);
+            let (first, shared) = firsts.entry(key).or_insert((own, None));
+            let clashes = coordinate.is_some_and(|own| *shared.get_or_insert(own) != own);
+            if self.join(*first, own) && clashes {
+                let (group, slot) = (self.place(own), Slot { variable: pointer.to, dimension });
+                self.groups[group].name = Name { reason: Reason::Shared, slot };
+            }
+        }
+    }
+
     /// Gives each dimension its DEPEND_n or else its labels, which also name it.
     fn join_coordinates(&mut self, pointers: &[Pointer]) {
         let variables = self.variables;
@@ -232,7 +260,8 @@ impl<'a> Groups<'a> {
     fn dimensions_of(&self, variable: usize) -> Dimensions {
         let schema = &self.variables[variable];
         let first = if schema.has_record_axis() { 0 } else { 1 };
-        let slots = (first..=schema.dims.len()).map(|dimension| Slot { variable, dimension });
+        let last = if schema.is_axis() { 0 } else { schema.dims.len() };
+        let slots = (first..=last).map(|dimension| Slot { variable, dimension });
         let names = slots.map(|slot| self.spell(self.name(slot))).collect();
         Dimensions { names, coordinates: Vec::new() }
     }

@@ -4,11 +4,13 @@
 mod attributes;
 mod chunks;
 mod dimensions;
+mod footprint;
 mod pin;
 mod pointers;
 mod store;
 
 pub use chunks::chunk_number;
+pub use footprint::Footprint;
 pub use pin::Pin;
 pub use store::{ARRAY_LAYOUT, CONSOLIDATED, ZarrStore};
 

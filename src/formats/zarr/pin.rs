@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::chunks::Chunks;
-use crate::base::Id;
+use crate::base::Fingerprint;
 use crate::dataset::Dataset;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -11,15 +11,21 @@ pub struct Pin(u64);
 
 impl Pin {
     /// From the sources' fingerprint, and from all that says where a value lies in a chunk.
-    pub(super) fn of(dataset: &Dataset) -> Self {
-        let arrays = dataset.variables().map(|variable| {
+    pub fn of(dataset: &Dataset) -> Self {
+        let mut sum = dataset.schema.fingerprint;
+        for variable in dataset.variables() {
             let chunks = Chunks::of(&variable);
-            (variable.stem.clone(), variable.shape(), chunks.shape(), chunks.array.dtype())
-        });
-        let sources = dataset.schema.sources.iter().flatten();
-        let sources = sources.map(|source| (&source.file, source.records, source.dropped));
-        let layout = (arrays.collect::<Vec<_>>(), sources.collect::<Vec<_>>());
-        Self(Id::of((dataset.schema.fingerprint, layout)).short())
+            sum = sum.with_bytes(&*variable.stem).with_bytes(chunks.array.dtype());
+            let sizes = chunks.array.variable.shape().into_iter().chain(chunks.shape());
+            sum = sizes.fold(sum, Fingerprint::with_number);
+        }
+        for source in dataset.schema.sources.iter().flatten() {
+            sum = sum
+                .with_bytes(&source.file)
+                .with_number(source.records)
+                .with_number(source.dropped);
+        }
+        Self(sum.0)
     }
 
     pub fn of_store_name(name: &str) -> Option<Self> {

@@ -9,6 +9,8 @@ pub enum Role {
     /// DEPEND_n, for n from 1.
     Scale,
     Labels,
+    /// The names of a vector's or a tensor's components.
+    Representation,
     /// Errors and bin widths, which take part in arithmetic.
     Uncertainty,
     /// Units, formats and the like, which many variables share.
@@ -20,6 +22,8 @@ pub struct Pointer {
     pub from: usize,
     pub to: usize,
     pub role: Role,
+    /// The number at the end of the attribute's name.
+    pub number: Option<usize>,
     /// Whether the target has one dimension, as long as the one that the attribute's name gives.
     pub is_exact: bool,
     /// Pairs of a dimension of `from` and one of `to`. 0 is the record axis, and 1 the next.
@@ -34,6 +38,7 @@ fn role_of(attribute: &str) -> Option<(Role, Option<usize>)> {
         Some(("DEPEND", 0)) => Role::Other,
         Some(("DEPEND", _)) => Role::Scale,
         Some(("LABL_PTR" | "LABEL", _)) => Role::Labels,
+        Some(("REPRESENTATION", _)) => Role::Representation,
         // What a virtual variable is computed from need not be laid out as it is.
         Some(("COMPONENT", _)) => return None,
         _ => match attribute {
@@ -55,11 +60,11 @@ pub fn all(variables: &Variables) -> Vec<Pointer> {
             if let Some((role, number)) = role_of(&attribute.name)
                 && let Some(to) = variables.target(variable, &attribute.name)
             {
-                own.push((number, Pointer::between(variables, from, to, role, number)));
+                own.push(Pointer::between(variables, from, to, role, number));
             }
         }
-        own.sort_by_key(|(number, _)| *number);
-        pointers.extend(own.into_iter().map(|(_, pointer)| pointer));
+        own.sort_by_key(|pointer| pointer.number);
+        pointers.append(&mut own);
     }
     pointers
 }
@@ -86,7 +91,7 @@ impl Pointer {
         if have_records && source.records == target.records {
             dimensions.push((0, 0));
         }
-        Self { from, to, role, is_exact: exact.is_some(), dimensions }
+        Self { from, to, role, number, is_exact: exact.is_some(), dimensions }
     }
 }
 

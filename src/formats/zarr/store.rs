@@ -7,8 +7,9 @@ use serde_json::{Map, Value as Json, json};
 use super::attributes;
 use super::chunks::{Chunks, array_name};
 use super::dimensions::{self, Dimensions};
+use super::footprint::Footprint;
 use super::pin::Pin;
-use crate::base::Result;
+use crate::base::{Result, ensure};
 use crate::content::{Memory, Shared};
 use crate::dataset::Dataset;
 use crate::formats::json::pretty;
@@ -26,6 +27,7 @@ pub struct ZarrStore {
     pub dataset: Arc<Dataset>,
     dimensions: OnceLock<Vec<Dimensions>>,
     pin: OnceLock<Pin>,
+    footprint: OnceLock<Arc<Footprint>>,
     warnings: OnceLock<Vec<String>>,
 }
 
@@ -44,7 +46,12 @@ struct Metadata<'a> {
 }
 
 impl Rendering for Metadata<'_> {
+    fn size(&self) -> Result<u64> {
+        Ok(pretty(&self.store.metadata(self.part)?).len() as u64)
+    }
+
     fn open(&self) -> Result<Shared> {
+        self.store.check_empty_arrays()?;
         Ok(Memory::shared(pretty(&self.store.metadata(self.part)?)))
     }
 
@@ -58,12 +65,29 @@ impl Rendering for Metadata<'_> {
 
 impl ZarrStore {
     pub fn new(dataset: Arc<Dataset>) -> Self {
-        let (dimensions, pin, warnings) = Default::default();
-        Self { dataset, dimensions, pin, warnings }
+        let (dimensions, pin, footprint, warnings) = Default::default();
+        Self { dataset, dimensions, pin, footprint, warnings }
+    }
+
+    pub fn footprint(&self) -> &Arc<Footprint> {
+        self.footprint.get_or_init(|| Footprint::of(&self.dataset).into())
     }
 
     pub fn pin(&self) -> Pin {
         *self.pin.get_or_init(|| Pin::of(&self.dataset))
+    }
+
+    /// An array without chunks has none whose opening could tell its reader of a refusal.
+    fn check_empty_arrays(&self) -> Result<()> {
+        let schema = &self.dataset.schema;
+        ensure!(
+            schema.file.is_some() || schema.errors.is_empty(),
+            Damaged,
+            "{}",
+            schema.errors.join("; ")
+        );
+        let mut empty = self.dataset.variables().filter(|variable| variable.records == 0);
+        empty.try_for_each(|variable| variable.values.check_refusal())
     }
 
     /// The dataset's warnings, and one for each time axis that has NaT. This reads the axes.
@@ -73,7 +97,7 @@ impl ZarrStore {
         }
         let mut warnings = self.dataset.warnings()?;
         for axis in self.dataset.variables().filter(|variable| variable.is_axis()) {
-            match axis.timeless_records() {
+            match axis.clone().despite_refusal().timeless_records() {
                 Ok(0) => {}
                 Ok(count) => warnings.push(format!(
                     "{} has no time (NaT) in {count} of its {} records, which breaks xarray's \
@@ -160,7 +184,10 @@ impl ZarrStore {
     fn group_attributes(&self) -> Result<Map<String, Json>> {
         let mut all =
             self.dataset.schema.file.as_deref().map_or_else(Map::new, attributes::of_file);
-        all.insert("cdffs_warnings".into(), self.warnings()?.into());
+        // netCDF-C cannot read an empty list.
+        if let warnings @ [_, ..] = self.warnings()? {
+            all.insert("cdffs_warnings".into(), warnings.into());
+        }
         all.insert("cdffs_pinned".into(), self.pin().to_string().into());
         Ok(all)
     }

@@ -1,5 +1,6 @@
 //! `cdffs convert`: a dataset as one file, a CDF or a table, which is written as it is read.
 
+mod adapt;
 mod choice;
 mod names;
 mod new_cdf;

@@ -1,21 +1,20 @@
 //! A dataset, or some of its variables, as a new CDF.
 
 use std::fs::File;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::adapt::adapted;
 use super::choice;
 use super::names::{UniqueNames, is_fit_for_cdf};
 use crate::base::{Result, error};
 use crate::cdf::write::{Creation, ReadRecords};
-use crate::cdf::{
-    self, Attribute, Compression, DataType, Entry, Header, Number, Owner, Scalar, Value, is_pointer,
-};
-use crate::dataset::{Dataset, Description, FileFacts, Variable, VariableSchema};
+use crate::cdf::{self, Attribute, Compression, DataType, Entry, Header, Owner, Value, is_pointer};
+use crate::dataset::{Dataset, FileFacts, Variable};
 
 const PARENTS: &str = "Parents";
-/// The attributes that the ISTP guidelines want in their variable's type.
-const LIMITS: [&str; 4] = ["VALIDMIN", "VALIDMAX", "SCALEMIN", "SCALEMAX"];
+const FILE_ID: &str = "Logical_file_id";
 
 pub struct NewCdf {
     header: Header,
@@ -31,8 +30,14 @@ fn text(text: &str) -> Value {
 }
 
 impl NewCdf {
-    /// `wanted` are the arguments of `--vars`, and `parents` the names of the source files.
-    pub fn of(dataset: &Dataset, wanted: &[String], parents: &[String]) -> Result<Self> {
+    /// `wanted` are the arguments of `--vars`, `stem` is its name without `.cdf`, and `parents` are
+    /// the names of the source files.
+    pub fn of(
+        dataset: &Dataset,
+        wanted: &[String],
+        stem: &str,
+        parents: &[String],
+    ) -> Result<Self> {
         let schema = &dataset.schema;
         let facts = schema.file.as_ref().ok_or_else(|| error!(Damaged, "no file can be read"))?;
         let places = if wanted.is_empty() {
@@ -41,16 +46,13 @@ impl NewCdf {
         } else {
             choice::with_their_support(&schema.variables, choice::named(schema, wanted)?)
         };
-        let mut variables: Vec<_> =
-            places.into_iter().map(|place| dataset.variable(place)).collect();
-        if dataset.cdf.is_none() {
-            variables.iter_mut().for_each(|variable| adapt_to_view(dataset, &mut variable.schema));
-        }
+        let adapt = |own| if dataset.cdf.is_none() { adapted(dataset, own) } else { own };
+        let variables = places.into_iter().map(|place| adapt(dataset.variable(place))).collect();
         let (header, warnings) = (Header::blank(), Vec::new());
         let mut new = Self { header, compression: facts.compression, variables, warnings };
         new.header.md5 = facts.md5;
         let mut attribute_names = UniqueNames::default();
-        new.add_global_attributes(facts, parents, &mut attribute_names);
+        new.add_global_attributes(facts, stem, parents, &mut attribute_names);
         new.add_variables();
         new.add_variable_attributes(&mut attribute_names);
         Ok(new)
@@ -60,6 +62,11 @@ impl NewCdf {
     /// is for sources that were not verified.
     pub fn leave_out_checksum(&mut self) {
         self.header.md5 = false;
+    }
+
+    /// The names of its variables in the dataset.
+    pub fn chosen(&self) -> Vec<Arc<str>> {
+        self.variables.iter().map(|variable| variable.name.clone()).collect()
     }
 
     /// The bytes of all values, which is what [`Self::write`] tells `progress` of.
@@ -94,13 +101,22 @@ impl NewCdf {
     fn add_global_attributes(
         &mut self,
         facts: &FileFacts,
+        stem: &str,
         parents: &[String],
         names: &mut UniqueNames,
     ) {
-        let kept = facts.attributes.iter().filter(|attribute| *attribute.name != *PARENTS);
-        let kept = kept.map(|attribute| (&*attribute.name, attribute.entries.clone()));
-        let parents = parents.iter().map(|name| Some(text(&format!("CDF>{name}")))).collect();
-        for (name, values) in kept.chain([(PARENTS, parents)]) {
+        let old =
+            facts.attributes.iter().map(|attribute| (&*attribute.name, attribute.entries.clone()));
+        let mut attributes: Vec<_> = old.filter(|(name, _)| *name != PARENTS).collect();
+        match attributes.iter_mut().find(|(name, _)| *name == FILE_ID) {
+            Some((_, entries)) => *entries = vec![Some(text(stem))],
+            None => attributes.push((FILE_ID, vec![Some(text(stem))])),
+        }
+        attributes.push((
+            PARENTS,
+            parents.iter().map(|name| Some(text(&format!("CDF>{name}")))).collect(),
+        ));
+        for (name, values) in attributes {
             let entry = |(number, value): (u32, Option<Value>)| {
                 let owner = Owner { is_z: false, number };
                 Some(Entry { place: None, owner, value: with_elements(value?)? })
@@ -180,45 +196,4 @@ fn with_elements(value: Value) -> Option<Value> {
         return Some(value);
     }
     value.ty.is_text().then(|| Value { bytes: b" ".into(), ..value })
-}
-
-/// Makes the attributes agree with what the view has done to the variable and to its neighbours.
-fn adapt_to_view(dataset: &Dataset, variable: &mut VariableSchema) {
-    let has_epoch = dataset.axis_of(variable).is_some_and(|axis| axis.is_time());
-    let unnamed_axis = variable
-        .axis
-        .clone()
-        .filter(|_| has_epoch && !variable.is_axis() && variable.attribute("DEPEND_0").is_none());
-    let description = variable.description_mut();
-    if let Some(axis) = unnamed_axis {
-        description.set_text("DEPEND_0", &axis);
-    }
-    description.attributes.retain(|attribute| {
-        let target = attribute.value.text().filter(|_| is_pointer(&attribute.name));
-        target.is_none_or(|name| dataset.schema.why_left_out(name.trim_end_matches(' ')).is_none())
-    });
-    for name in LIMITS {
-        if let Some(value) = in_own_type(description, name) {
-            description.set_attribute(name, value);
-        }
-    }
-}
-
-/// An attribute in the variable's type, if it has another and that can hold it.
-fn in_own_type(variable: &Description, name: &str) -> Option<Value> {
-    let (old, ty) = (variable.attribute(name)?, variable.ty);
-    let is_number = |ty: DataType| !ty.is_text() && ty.time().is_none();
-    if old.ty == ty || !is_number(old.ty) || !is_number(ty) {
-        return None;
-    }
-    let mut bytes = vec![0; old.bytes.len() / old.ty.size() * ty.size()];
-    for (old_bytes, new_bytes) in old.bytes.chunks(old.ty.size()).zip(bytes.chunks_mut(ty.size())) {
-        let mut number = old.ty.scalar().read(old_bytes);
-        if ty.scalar() == Scalar::Real(8) {
-            // As `@valid` rounds the values of a 64-bit integer.
-            number = Number::Real(number.nearest_f64());
-        }
-        ty.scalar().write(number, new_bytes)?;
-    }
-    Some(Value { ty, bytes, strings: 0 })
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::choice;
 use super::names::UniqueNames;
@@ -11,7 +12,7 @@ use crate::base::threads::Parallel;
 use crate::base::{Context, Result, ensure, limits};
 use crate::cdf::{Number, Scalar};
 use crate::content::Shared;
-use crate::dataset::{Dataset, Variable};
+use crate::dataset::{Dataset, Mask, Variable};
 use crate::formats::csv::text_field;
 use crate::time::{NAT, iso};
 
@@ -23,6 +24,8 @@ pub struct Table {
     /// The time comes first.
     sources: Vec<Source>,
     pub rows: u64,
+    /// The names of its variables.
+    pub chosen: Vec<Arc<str>>,
     threads: usize,
 }
 
@@ -39,6 +42,8 @@ struct Source {
 enum Cell {
     Time,
     Number(Scalar),
+    /// An integer whose fill is an empty field.
+    Masked(Scalar, Number),
     Text,
 }
 
@@ -67,7 +72,8 @@ impl Table {
             sources.push(Source::of(variable)?);
         }
         let (header, threads) = (headings.join(",") + "\n", axis.values.cache.threads());
-        Ok(Self { header, sources, rows: axis.records, threads })
+        let chosen = chosen.iter().chain([&axis]).map(|variable| variable.name.clone()).collect();
+        Ok(Self { header, sources, rows: axis.records, chosen, threads })
     }
 
     /// `take` gets the text piece by piece, each with its number of rows.
@@ -128,7 +134,10 @@ fn column_names(dataset: &Dataset, variable: &Variable) -> Result<Vec<String>> {
     const LONGEST_LABEL: usize = 200;
     let mut names = vec![variable.name.to_string()];
     for (dimension, &size) in variable.dims.iter().enumerate() {
-        let labels = dataset.labels(variable, dimension)?;
+        let labels = match dataset.labels(variable, dimension)? {
+            None if dimension == 0 => dataset.scale_as_labels(variable, dimension)?,
+            labels => labels,
+        };
         let labels =
             labels.filter(|labels| labels.iter().all(|label| label.len() <= LONGEST_LABEL));
         let labels = labels.unwrap_or_else(|| (0..size).map(|index| index.to_string()).collect());
@@ -142,10 +151,15 @@ impl Source {
     fn of(variable: &Variable) -> Result<Self> {
         let is_from_unix_view = variable.values.exact_times.is_some();
         let is_time = (variable.is_time() || variable.is_axis()) && !is_from_unix_view;
+        let is_masked = variable.is_integer() && variable.mask != Mask::None;
+        let number = |scalar: Scalar| match variable.declared_fill().filter(|_| is_masked) {
+            Some(fill) => Cell::Masked(scalar, scalar.read(&fill)),
+            None => Cell::Number(scalar),
+        };
         let (cell, values, value_bytes) = match variable.ty.scalar() {
             _ if is_time => (Cell::Time, variable.times(), 8),
             Scalar::Text => (Cell::Text, variable.values.clone(), variable.value_bytes()),
-            scalar => (Cell::Number(scalar), variable.values.clone(), variable.value_bytes()),
+            scalar => (number(scalar), variable.values.clone(), variable.value_bytes()),
         };
         Ok(Self {
             name: variable.name.to_string(),
@@ -170,7 +184,10 @@ impl FieldWriter {
             Cell::Time => {
                 self.time(i64::from_le_bytes(*value.first_chunk().expect("it has 8 bytes")))
             }
-            Cell::Number(scalar) => self.number(scalar, scalar.read(value)),
+            Cell::Masked(scalar, fill) if scalar.read(value) == fill => {}
+            Cell::Number(scalar) | Cell::Masked(scalar, _) => {
+                self.number(scalar, scalar.read(value))
+            }
             Cell::Text => {
                 self.text.extend(text_field(decode(value).trim_end_matches([' ', '\0'])).bytes())
             }

@@ -1,5 +1,4 @@
-//! The variables and time axes of a CDF or a view. Of the values, only units and the ends of each
-//! axis are read.
+//! The variables and time axes of a CDF or a view. Of the values, only units and times are read.
 
 use std::ops::Range;
 
@@ -9,8 +8,7 @@ use super::text::{Page, Suggestion, counted, omission, shell_word};
 use crate::base::Result;
 use crate::dataset::times::read_times;
 use crate::dataset::{Dataset, Schema, Variable, VariableSchema};
-use crate::formats::plot::can_be_plotted;
-use crate::formats::{file_json, json};
+use crate::formats::{file_json, json, plot};
 use crate::serve::convert::data_variables;
 use crate::time::{NAT, iso};
 
@@ -44,11 +42,14 @@ struct Ends {
 
 impl<'a> DatasetInfo<'a> {
     pub fn of(dataset: &'a Dataset, path: &'a str) -> Result<Self> {
-        let mut warnings = [dataset.schema.warnings.clone(), dataset.problems()?].concat();
-        warnings.extend(dataset.schema.variables.misfits());
+        let mut warnings = dataset.warnings()?;
+        if !dataset.schema.is_merge() {
+            warnings.extend(dataset.problems()?);
+        }
+        warnings.extend(dataset.schema.variables.misfits().iter().map(ToString::to_string));
         let mut found = Vec::new();
         for variable in dataset.variables() {
-            found.push(match Found::of(dataset, &variable) {
+            found.push(match Found::of(dataset, &variable.despite_refusal(), &mut warnings) {
                 Err(error) if error.is_damage() => {
                     warnings.push(error.message);
                     Found::default()
@@ -123,7 +124,7 @@ impl<'a> DatasetInfo<'a> {
         let variables = &self.schema.variables;
         let data: Vec<_> =
             data_variables(variables).into_iter().map(|place| &variables[place]).collect();
-        let plotted = data.iter().find(|variable| can_be_plotted(variable));
+        let plotted = data.iter().find(|variable| plot::why_none(variable).is_none());
         let example = plotted.or(data.first()).copied().or(variables.first());
         let Some(example) = example else { return Vec::new() };
 
@@ -134,11 +135,11 @@ impl<'a> DatasetInfo<'a> {
                 format!("export {} .", below(&format!("@plot/{stem}.png"))),
             ));
         }
-        let array = below(&format!("@valid/{stem}.npy"));
-        all.push(suggest("an array, with NaN for what is not valid", format!("export {array} .")));
+        let array = below(&format!("@nan/{stem}.npy"));
+        all.push(suggest("an array, with NaN for fill", format!("export {array} .")));
         let Some(axis) = variables.place_of_axis(example) else { return all };
         let choice = shell_word(&format!("--vars={}", example.name));
-        all.push(suggest("a table", format!("convert {} out.csv {choice}", below("@valid"))));
+        all.push(suggest("a table", format!("convert {} out.csv {choice}", below("@nan"))));
         if let Some(ends) = self.found[axis].ends {
             let hour = below(&format!("@{}", &iso::format(ends.first)[..13]));
             let purpose = "one hour as a CDF; @FROM..TO takes any range";
@@ -151,7 +152,10 @@ impl<'a> DatasetInfo<'a> {
 }
 
 impl Found {
-    fn of(dataset: &Dataset, variable: &Variable) -> Result<Self> {
+    fn of(dataset: &Dataset, variable: &Variable, warnings: &mut Vec<String>) -> Result<Self> {
+        if variable.is_axis() && !variable.is_sorted()? {
+            warnings.push(format!("{}: its times are not sorted", variable.name));
+        }
         let ends = if variable.is_axis() { Ends::of(variable)? } else { None };
         Ok(Self { units: dataset.units(variable)?, ends })
     }

@@ -1,50 +1,118 @@
-//! `@valid`: as `@nan`, and NaN also for what lies outside VALIDMIN..VALIDMAX.
+//! `@nan` and `@valid`: NaN for fill, and for what lies outside VALIDMIN..VALIDMAX.
+//!
+//! A mask judges one file's values by that file's own attributes. A merge applies it to each file
+//! before it joins them.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::fill::standard;
+use super::fill::{self, standard};
 use super::limits::{Limit, Side};
 use super::replace::value_around;
+use super::schema::{Description, Mask, VariableSchema};
 use super::values::{Dataset, Variable};
+use super::warning::Warning;
 use crate::base::simd::vectorised;
 use crate::base::{Id, Result};
 use crate::cdf::{DataType, Number, Scalar};
 use crate::content::{Cache, Recipe, Shared, with_scratch};
 
 impl Dataset {
-    pub fn only_valid(&self) -> Self {
-        let mut warnings = Vec::new();
-        let mut view = self.derive("valid", |variable| Ok(variable.only_valid(&mut warnings)));
-        view.schema.warnings.append(&mut warnings);
+    /// The view of one CDF under a mask.
+    pub fn masked(&self, mask: Mask) -> Self {
+        let mut view = self.derive(|variable| Ok(variable.masked(mask)));
+        let variables = self.schema.variables.iter();
+        view.schema.warnings.extend(variables.flat_map(|variable| variable.mask_warnings(mask)));
         view
     }
 }
 
+impl VariableSchema {
+    fn has_limits(&self) -> bool {
+        Side::BOTH.iter().any(|side| self.attribute(side.attribute()).is_some())
+    }
+
+    /// Missions outlive the limits of their times, and a coordinate with a hole in it is useless.
+    pub fn is_limited(&self) -> bool {
+        let is_number = self.is_integer() || self.ty.is_float();
+        is_number && self.has_limits() && !self.is_axis() && !self.is_coordinate
+    }
+
+    /// Whether `@valid` turns it into doubles. They would not hold an axis in nanoseconds.
+    pub fn becomes_double(&self) -> bool {
+        let is_long_axis = self.is_axis() && self.ty == DataType::Int8;
+        self.is_integer()
+            && !is_long_axis
+            && (self.has_limits() || self.attribute("FILLVAL").is_some())
+    }
+
+    /// For each attribute that a mask cannot apply.
+    pub fn mask_warnings(&self, mask: Mask) -> Vec<Warning> {
+        let mut texts = Vec::new();
+        if mask == Mask::Invalid
+            && self.is_integer()
+            && self.attribute("FILLVAL").is_some()
+            && self.declared_fill().is_none()
+        {
+            texts.push("FILLVAL does not fit its type, so no value equals it".to_owned());
+        }
+        if mask == Mask::Invalid && self.is_limited() {
+            texts.extend(Side::BOTH.iter().filter_map(|&side| Limit::of(self, side).err()));
+        }
+        texts.into_iter().map(|text| Warning::about(&self.name, text)).collect()
+    }
+}
+
+impl Description {
+    /// What `@valid` makes of an integer.
+    pub fn make_double(&mut self) {
+        self.set_type(DataType::Double, 1);
+        if self.attribute("FILLVAL").is_some() {
+            // No value is the old one any more, and the ISTP guidelines want this one in a double.
+            self.declare_fill(standard(DataType::Double, 1));
+        }
+    }
+}
+
 impl Variable {
-    /// Adds a warning for each limit that cannot be applied.
-    pub fn only_valid(self, warnings: &mut Vec<String>) -> Self {
-        let has_limits = ["VALIDMIN", "VALIDMAX"].iter().any(|name| self.attribute(name).is_some());
-        let is_integer = !self.ty.is_float() && !self.ty.is_text() && !self.is_time();
-        let becomes_double = is_integer && (has_limits || self.attribute("FILLVAL").is_some());
-        if is_integer && self.attribute("FILLVAL").is_some() && self.declared_fill().is_none() {
-            let name = &self.name;
-            warnings.push(format!("FILLVAL of {name} does not fit its type, and is not applied"));
+    /// The variable of one file, which no mask has been applied to.
+    pub fn masked(self, mask: Mask) -> Self {
+        let mut masked = match mask {
+            Mask::None => self,
+            Mask::Fill => self.with_nan(),
+            Mask::Invalid => self.only_valid(),
+        };
+        masked.schema.mask = mask;
+        masked
+    }
+
+    /// Fill as NaN or NaT. Integers and text stay as they are.
+    pub fn with_nan(self) -> Self {
+        if self.ty.is_float() {
+            return self.with_fill_as(fill::nan(self.ty));
         }
-        let is_limited_float = self.ty.is_float() && has_limits && !self.is_axis();
-        if !becomes_double && !is_limited_float {
-            return self.with_nan();
+        if self.is_time() {
+            return self.with_fill_as(standard(self.ty, 1));
         }
-        let limits = [Side::Least, Side::Greatest].map(|side| {
-            if self.is_axis() {
-                return Limit::none(side);
-            }
-            Limit::of(&self, side).unwrap_or_else(|warning| {
-                warnings.push(warning);
-                Limit::none(side)
-            })
-        });
-        if is_integer { self.integers_within(&limits) } else { self.floats_within(&limits) }
+        self
+    }
+
+    /// As [`Self::with_nan`], and an integer that has a FILLVAL becomes a double.
+    pub fn without_fill(self) -> Self {
+        match self.is_integer() && self.declared_fill().is_some() {
+            true => self.integers_within(&Side::BOTH.map(Limit::none)),
+            false => self.with_nan(),
+        }
+    }
+
+    fn only_valid(self) -> Self {
+        let is_limited = self.is_limited();
+        let limit = |side| Limit::of(&self, side).ok().filter(|_| is_limited);
+        let limits = Side::BOTH.map(|side| limit(side).unwrap_or_else(|| Limit::none(side)));
+        if self.becomes_double() {
+            return self.integers_within(&limits);
+        }
+        if is_limited { self.floats_within(&limits) } else { self.with_nan() }
     }
 
     fn floats_within(self, [least, greatest]: &[Limit<Number>; 2]) -> Self {
@@ -74,12 +142,7 @@ impl Variable {
             least: least.clone(),
             greatest: greatest.clone(),
         });
-        let description = self.schema.description_mut();
-        description.set_type(DataType::Double, 1);
-        if description.attribute("FILLVAL").is_some() {
-            // No value is the old one any more, and the ISTP guidelines want this one in a double.
-            description.declare_fill(standard(DataType::Double, 1));
-        }
+        self.schema.description_mut().make_double();
         self
     }
 

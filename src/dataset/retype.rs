@@ -1,35 +1,33 @@
-//! One file's values in the form that a merge has for them.
+//! One file's values in another form, such as the one that a merge has for all its files.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::unify::{Fill, is_same_type};
 use crate::base::Result;
 use crate::base::bytes::repeat;
 use crate::cdf::{DataType, Number};
 use crate::content::{Cache, Recipe, Shared, with_scratch};
-use crate::dataset::fill;
 use crate::dataset::replace::value_around;
 use crate::dataset::schema::Description;
 use crate::dataset::values::{Values, Variable};
 use crate::time::{NAT, TimeType};
 
-/// The form of a variable in a merge.
+/// Whether values of one type are those of the other, bit for bit.
+pub fn is_same_type(a: DataType, b: DataType) -> bool {
+    a.is_equivalent(b) && a.time() == b.time()
+}
+
+/// A form that holds every value of some files.
+#[derive(Hash)]
 pub struct Target {
     pub description: Arc<Description>,
-    pub fill: Fill,
-    /// The value in records and channels that the merge supplies.
+    /// The value in the records and channels that a file lacks.
     pub supplied: Vec<u8>,
+    /// Whether each file's own fill becomes that value too. If not, the files agree on it.
+    pub rewrites_fill: bool,
 }
 
 impl Target {
-    /// Whether a file's records are the merge's, byte for byte.
-    pub fn takes_as_is(&self, own: &Description) -> bool {
-        let wanted = &self.description;
-        let has_shape = own.elements == wanted.elements && own.dims == wanted.dims;
-        has_shape && is_same_type(own.ty, wanted.ty) && self.fill != Fill::Standard
-    }
-
     pub fn convert(&self, own: &Variable) -> Values {
         let wanted = &self.description;
         let mut values = self.retyped(own);
@@ -48,25 +46,24 @@ impl Target {
     }
 
     fn retyped(&self, own: &Variable) -> Values {
-        if self.fill != Fill::Standard {
+        let (from, to) = (own.ty, self.description.ty);
+        if is_same_type(from, to) && !self.rewrites_fill {
             return own.values.clone();
         }
-        let (from, to) = (own.ty, self.description.ty);
-        let is_nan = |value: Vec<u8>| from.scalar().read(&value).nearest_f64().is_nan();
-        let has_nan_fill = from.is_float() && own.declared_fill().is_some_and(is_nan);
-        let standard = own.with_fill_as(fill::standard(from, own.elements));
-        if is_same_type(from, to) && !has_nan_fill {
-            return standard.values;
+        if is_same_type(from, to) {
+            return own.with_fill_as(self.supplied[..own.value_bytes() as usize].into()).values;
         }
         // A number that equals its own type's standard value may be data, so numbers go straight
         // from their own fill to that of the new type.
         let (source, fills) = match from.time() {
-            Some(_) => (standard.values, Vec::new()),
+            Some(_) => (own.clone().with_nan().values, Vec::new()),
             None => (own.values.clone(), own.fill_values()),
         };
+        let how = ("retyped", from, to, fills.clone(), self.supplied.clone());
         let fills = fills.iter().map(|value| from.scalar().read(value)).collect();
-        let (conversion, cache) = (Conversion { from, to, fills }, source.cache.clone());
-        source.computed(("retyped", from, to, own.fill_values()), move |values| Retyped {
+        let conversion = Conversion { from, to, fills, new_fill: self.supplied.clone() };
+        let cache = source.cache.clone();
+        source.computed(how, move |values| Retyped {
             cache: cache.clone(),
             values,
             conversion: conversion.clone(),
@@ -74,12 +71,13 @@ impl Target {
     }
 }
 
-/// From one type to another that holds all its values, with fill as the standard value.
+/// From one type to another that holds all its values.
 #[derive(Clone)]
 struct Conversion {
     from: DataType,
     to: DataType,
     fills: Vec<Number>,
+    new_fill: Vec<u8>,
 }
 
 impl Conversion {
@@ -95,16 +93,16 @@ impl Conversion {
             }
             return;
         }
-        let (from, to, standard) =
-            (self.from.scalar(), self.to.scalar(), fill::standard(self.to, 1));
+        let (from, to) = (self.from.scalar(), self.to.scalar());
         let is_nan = |number: &Number| number.nearest_f64().is_nan();
         let has_nan_fill = self.fills.iter().any(is_nan);
         for (value, out) in stored.chunks_exact(from.size()).zip(out.chunks_exact_mut(to.size())) {
             let number = from.read(value);
             if self.fills.contains(&number) || has_nan_fill && is_nan(&number) {
-                out.copy_from_slice(&standard);
-            } else {
-                to.write(number, out).expect("the common type holds every value");
+                out.copy_from_slice(&self.new_fill);
+            } else if to.write(number, out).is_none() {
+                // `@valid` rounds a 64-bit integer to a double.
+                out.copy_from_slice(&number.nearest_f64().to_le_bytes());
             }
         }
     }
@@ -235,6 +233,7 @@ mod tests {
     use crate::base::Id;
     use crate::cdf::DataType::*;
     use crate::content::Memory;
+    use crate::dataset::fill;
     use crate::dataset::schema::Variables;
 
     fn stored(bytes: &[u8]) -> Values {
@@ -254,11 +253,11 @@ mod tests {
         whole
     }
 
-    fn converted(own: Description, bytes: &[u8], wanted: Description, fill: Fill) -> Vec<u8> {
+    fn converted(own: Description, bytes: &[u8], wanted: Description) -> Vec<u8> {
         let records = bytes.len() as u64 / own.record_bytes();
         let schema = Variables::default().next(b"B", records, own.into());
         let supplied = fill::standard(wanted.ty, wanted.elements);
-        let target = Target { description: wanted.into(), fill, supplied };
+        let target = Target { description: wanted.into(), supplied, rewrites_fill: true };
         bytes_of(&target.convert(&Variable { schema, values: stored(bytes) }))
     }
 
@@ -270,12 +269,11 @@ mod tests {
 
     #[test]
     fn widened_numbers_keep_their_values_and_only_their_own_fill_is_rewritten() {
-        let wide =
-            converted(with_fill(Uint1, &[7]), &[1, 7, 255], Description::new(Int2), Fill::Standard);
+        let wide = converted(with_fill(Uint1, &[7]), &[1, 7, 255], Description::new(Int2));
         assert_eq!(wide, bytemuck::cast_slice::<i16, u8>(&[1, i16::MIN, 255]));
         let singles = bytemuck::cast_slice(&[0.5f32, f32::NAN, -1e31]);
         let own = with_fill(Real4, &f32::NAN.to_le_bytes());
-        let doubles = converted(own, singles, Description::new(Real8), Fill::Standard);
+        let doubles = converted(own, singles, Description::new(Real8));
         assert_eq!(doubles, bytemuck::cast_slice::<f64, u8>(&[0.5, -1e31, -1e31]));
     }
 
@@ -283,7 +281,7 @@ mod tests {
     fn epochs_become_tt2000() {
         let epochs = bytemuck::cast_slice(&[63_713_520_000_000.0, -1e31, 63_713_520_000_001.0]);
         let own = with_fill(Epoch, &63_713_520_000_001f64.to_le_bytes());
-        let times = converted(own, epochs, Description::new(Tt2000), Fill::Standard);
+        let times = converted(own, epochs, Description::new(Tt2000));
         let new_year_2019 = 599_572_869_184_000_000;
         assert_eq!(times, bytemuck::cast_slice::<i64, u8>(&[new_year_2019, i64::MIN, i64::MIN]));
     }
@@ -295,12 +293,9 @@ mod tests {
             dims: dims.into(),
             ..Description::new(Char)
         };
-        let labels = converted(text(1, &[2, 1]), b"abcd", text(2, &[2, 2]), Fill::Undeclared);
+        let labels = converted(text(1, &[2, 1]), b"abcd", text(2, &[2, 2]));
         assert_eq!(labels, b"a\0 \0b\0 \0c\0 \0d\0 \0");
-        assert_eq!(
-            converted(text(1, &[1, 2]), b"abcd", text(1, &[2, 2]), Fill::Undeclared),
-            b"ab  cd  "
-        );
+        assert_eq!(converted(text(1, &[1, 2]), b"abcd", text(1, &[2, 2])), b"ab  cd  ");
     }
 
     #[test]
