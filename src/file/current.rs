@@ -127,6 +127,10 @@ impl Request<'_> {
         if cdf.is_current(stat) {
             return Ok(None);
         }
+        // `check --force` must not wait for a dead host.
+        if cdf.resources.policy.proof != Proof::Required {
+            return Ok(None);
+        }
         let is_near = self.location.store.distance(self.location.path, stat) == Distance::Near;
         (is_near || attempt == Attempt::Again).then(|| SharedLock::take(file)).transpose()
     }

@@ -13,7 +13,7 @@ use super::revision::Revision;
 use crate::base::{Context, Id, ReadAt, Result, ensure};
 use crate::store::{Lock, StoreFile};
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_KEPT_OPEN: NonZero<usize> = NonZero::new(48).unwrap();
 /// An open file keeps its disk mounted and, once it is deleted, its space in use.
 const KEPT_OPEN_FOR: Duration = Duration::from_millis(500);
@@ -64,19 +64,29 @@ impl ReadAt for Descriptor {
 
 /// Takes a file's lock until it is closed or unlocked.
 pub fn lock(file: &dyn StoreFile, lock: Lock) -> Result<()> {
+    let seconds = LOCK_TIMEOUT.as_secs();
+    ensure!(
+        lock_within(file, lock, LOCK_TIMEOUT)?,
+        Busy,
+        "another process has held its lock for {seconds} s. If its host is down, run \
+         `cdffs check --force` on the file, and then replace it with a copy, which has no lock"
+    );
+    Ok(())
+}
+
+/// As [`lock`], but `false` if another process still has it when the time is up.
+pub fn lock_within(file: &dyn StoreFile, lock: Lock, timeout: Duration) -> Result<bool> {
     let start = Instant::now();
     let mut pause = Duration::from_micros(100);
     loop {
         match file.try_lock(lock) {
-            Ok(true) => return Ok(()),
+            Ok(true) => return Ok(true),
+            Ok(false) if start.elapsed() >= timeout => return Ok(false),
             Ok(false) => {}
             // Without locks, reading is still safe: stamps and the mark give a save away.
-            Err(_) if lock == Lock::Shared => return Ok(()),
+            Err(_) if lock == Lock::Shared => return Ok(true),
             Err(error) => return Err(error).about("cannot lock the file"),
         }
-        let seconds = LOCK_PATIENCE.as_secs();
-        let is_patient = start.elapsed() < LOCK_PATIENCE;
-        ensure!(is_patient, Busy, "another process has held its lock for {seconds} s");
         thread::sleep(pause);
         pause = (2 * pause).min(Duration::from_millis(4));
     }

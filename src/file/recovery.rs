@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::descriptor::lock;
+use super::descriptor::{lock, lock_within};
 use super::resources::Resources;
-use super::save::{self, Outcome, Site, Whole};
+use super::save::{self, Outcome, Proof, Site, Whole};
 use super::source::Location;
 use crate::base::{Error, Result, ensure, error};
 use crate::cdf::envelope::{self, Magic};
@@ -16,6 +16,8 @@ use crate::store::{Caller, Lock, Stat, Store, StoreFile};
 /// A save whose lock we cannot see is waited for, until the file has not changed for this long.
 const QUIET: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// `check --force` overrides a lock whose holder has not changed the file for this long.
+const FORCE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The first and the longest pause between tries to finish a save of our own.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(16)];
 
@@ -34,13 +36,14 @@ pub(super) fn recover(
     caller: &Caller,
     location: Location,
 ) -> Result<Recovery> {
-    let (magic, _) = look_between_saves(caller, location)?;
+    let proof = resources.policy.proof;
+    let (magic, _) = look_between_saves(caller, location, proof)?;
     if envelope::dialect_of(&magic).is_some() || magic.starts_with(&envelope::GZIP) {
         return Ok(Recovery::Sound);
     }
     let attempt = |caller: &Caller| {
         let site = Site { store: &**location.store, caller, path: location.path };
-        save::recover(site, &magic, resources.policy.proof, || open_locked(resources, site))
+        save::recover(site, &magic, proof, || open_locked(resources, site))
     };
     // A reader may lack the right to write that the daemon has, or the other way round.
     let outcome = match attempt(caller) {
@@ -54,11 +57,13 @@ pub(super) fn recover(
             Ok(Recovery::Recovered)
         }
         Ok(Outcome::NotEnded(reason)) if is_marked => {
-            let has_ended = wait_for_other_magic(caller, location, &magic)?;
+            let has_ended = wait_for_other_magic(caller, location, proof, &magic)?;
             ensure!(has_ended, Damaged, "{reason}");
             Ok(Recovery::Sound)
         }
-        _ if is_marked && look_between_saves(caller, location)?.0 != magic => Ok(Recovery::Sound),
+        _ if is_marked && look_between_saves(caller, location, proof)?.0 != magic => {
+            Ok(Recovery::Sound)
+        }
         Err(cause) if is_marked => Err(explain(&cause)),
         _ => Ok(Recovery::NotACdf),
     }
@@ -111,20 +116,27 @@ pub(super) fn keep_trying(resources: &Arc<Resources>, store: &Arc<dyn Store>, pa
     let _ = thread::Builder::new().name("recover".into()).spawn(work);
 }
 
-fn look_between_saves(caller: &Caller, location: Location) -> Result<(Magic, Stat)> {
+fn look_between_saves(caller: &Caller, location: Location, proof: Proof) -> Result<(Magic, Stat)> {
     let file = location.store.open(caller, location.path)?;
-    lock(&*file, Lock::Shared)?;
+    if proof == Proof::Required {
+        lock(&*file, Lock::Shared)?;
+    }
     let file = Whole::of(file)?;
     Ok((envelope::magic_of(&file)?, file.stat))
 }
 
 /// Says whether the mark went while the file was still being written.
-fn wait_for_other_magic(caller: &Caller, location: Location, mark: &Magic) -> Result<bool> {
+fn wait_for_other_magic(
+    caller: &Caller,
+    location: Location,
+    proof: Proof,
+    mark: &Magic,
+) -> Result<bool> {
     let start = Instant::now();
     let mut last_seen = None;
     let mut last_change = start;
     loop {
-        let (magic, stat) = look_between_saves(caller, location)?;
+        let (magic, stat) = look_between_saves(caller, location, proof)?;
         if magic != *mark {
             return Ok(true);
         }
@@ -139,9 +151,25 @@ fn wait_for_other_magic(caller: &Caller, location: Location, mark: &Magic) -> Re
     }
 }
 
-fn open_locked(resources: &Resources, site: Site) -> Result<Arc<dyn StoreFile>> {
+fn open_locked(resources: &Resources, site: Site) -> Result<(Arc<dyn StoreFile>, Proof)> {
     ensure!(!resources.policy.read_only, ReadOnly, "this mount is read-only");
     let file = site.store.open_for_writing(site.caller, site.path)?;
+    let proof = resources.policy.proof;
+    if proof == Proof::UserSaysSo && is_locked_and_idle(&*file)? {
+        tracing::warn!(
+            "{}: another process still has its lock, so it cannot be saved. If that one's host \
+             stays down, replace the file with a copy once it is recovered",
+            site.path.display()
+        );
+        return Ok((file, Proof::UserOverridesLock));
+    }
     lock(&*file, Lock::Exclusive)?;
-    Ok(file)
+    Ok((file, proof))
+}
+
+/// Takes the exclusive lock if it comes free meanwhile.
+fn is_locked_and_idle(file: &dyn StoreFile) -> Result<bool> {
+    let before = file.stat()?;
+    let has_lock = lock_within(file, Lock::Exclusive, FORCE_TIMEOUT)?;
+    Ok(!has_lock && file.stat()? == before)
 }

@@ -230,7 +230,7 @@ def test_a_version_1_journal_is_recovered(archive):
     """The fixture is plain.cdf, killed while `cdffs rm` was deleting its Epoch."""
     shutil.copytree(FIXTURES.parent / "journal-v1", archive, dirs_exist_ok=True)
     assert "recovered" in mounts.cdffs("check", archive).stdout
-    assert [path.name for path in archive.iterdir()] == ["interrupted.cdf"]
+    assert not journal_of(archive / "interrupted.cdf").exists()
     (only,) = nasa.read(archive / "interrupted.cdf").variables.values()
     assert_equal(only.values, nasa.read(FIXTURES / "plain.cdf").variables["B"].values)
 

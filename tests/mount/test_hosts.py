@@ -157,7 +157,8 @@ def test_a_version_2_journal_is_recovered(archive):
     """The fixture is plain.cdf, killed while `cdffs rm` was deleting its Epoch."""
     shutil.copytree(FIXTURES.parent / "journal-v2", archive, dirs_exist_ok=True)
     assert "recovered" in mounts.cdffs("check", "--force", archive).stdout
-    assert os.listdir(archive) == ["interrupted.cdf"]
+    (journal,) = set(os.listdir(archive)) - {"interrupted.cdf"}
+    assert journal.startswith(".interrupted.aside-"), "this is a copy, so the original may need it"
     assert list(nasa.read(archive / "interrupted.cdf").variables) == ["B"]
     assert_recovered(archive / "interrupted.cdf")
 

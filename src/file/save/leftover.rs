@@ -71,20 +71,25 @@ fn is_sealed(journal: Site) -> Result<bool> {
     }
 }
 
-/// Removes a journal that this CDF has done with, or hands it to a neighbour that bears its mark.
+/// Removes a journal that its own CDF has done with, or spares it for a copy beside it.
 pub fn retire(cdf: Site, journal: &Path, head: &Head) -> Result<()> {
-    match other_marked_file(cdf, head) {
-        Ok(None) => cdf.at(journal).remove(),
-        Ok(Some(other)) if journal::path_for(&other) == journal => Ok(()),
-        Ok(Some(other)) => {
-            let handed = cdf.store.rename(cdf.caller, journal, &journal::path_for(&other));
-            handed.or_else(|_| set_aside(cdf, journal))
-        }
-        Err(_) => set_aside(cdf, journal),
+    if has_marked_neighbour(cdf, head) == Ok(false) {
+        return cdf.at(journal).remove();
     }
+    let spare = spare_path(cdf, head);
+    if journal == spare {
+        return Ok(());
+    }
+    cdf.store.rename(cdf.caller, journal, &spare).or_else(|_| set_aside(cdf, journal))
 }
 
-fn other_marked_file(cdf: Site, head: &Head) -> Result<Option<PathBuf>> {
+/// The name that says that only copies still need a journal, so the last of them may remove it.
+pub fn spare_path(cdf: Site, head: &Head) -> PathBuf {
+    let name = format!("spare-{:016x}", u64::from_be_bytes(head.mark));
+    journal::path_for(&cdf.path.with_file_name(name))
+}
+
+fn has_marked_neighbour(cdf: Site, head: &Head) -> Result<bool> {
     for path in cdf.neighbours()? {
         let is_marked = match cdf.at(&path).magic() {
             Ok(magic) => magic == head.mark,
@@ -92,14 +97,14 @@ fn other_marked_file(cdf: Site, head: &Head) -> Result<Option<PathBuf>> {
             Err(_) => cdf.store.stat(cdf.caller, &path)?.id.inode == head.inode,
         };
         if is_marked {
-            return Ok(Some(path));
+            return Ok(true);
         }
     }
-    Ok(None)
+    Ok(false)
 }
 
 /// Under any name in the directory, a journal is found by its mark.
-fn set_aside(cdf: Site, journal: &Path) -> Result<()> {
+pub fn set_aside(cdf: Site, journal: &Path) -> Result<()> {
     let aside = cdf.path.with_extension(format!("aside-{:08x}", random()? as u32));
     cdf.store.rename(cdf.caller, journal, &journal::path_for(&aside))
 }

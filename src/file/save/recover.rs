@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::apply::Overwrite;
 use super::exclusive::Occupant;
 use super::journal::{self, Head, Journal};
-use super::leftover::retire;
+use super::leftover::{retire, set_aside, spare_path};
 use super::site::{Site, Whole};
 use super::takeover::{Takeover, check_ended};
 use super::writer::Proof;
@@ -28,20 +28,21 @@ struct FoundJournal {
     head: Head,
 }
 
-/// Recovers a file that has been seen under its lock to begin with `magic`. `open_locked` is
-/// called only if there is work to do, and gives the file for writing, under its exclusive lock.
+/// Recovers a file that has been seen to begin with `magic`. `open_locked` is called only if there
+/// is work to do. It gives the file for writing, and the proof that holds now that it has tried for
+/// the exclusive lock.
 pub fn recover(
     cdf: Site,
     magic: &Magic,
     proof: Proof,
-    open_locked: impl FnOnce() -> Result<Arc<dyn StoreFile>>,
+    open_locked: impl FnOnce() -> Result<(Arc<dyn StoreFile>, Proof)>,
 ) -> Result<Outcome> {
     let Some(found) = find_journal(cdf, magic)? else { return Ok(Outcome::NothingToDo) };
     let occupant = Occupant::Known(found.head.clone());
     if let Err(reason) = check_ended(&occupant, cdf, proof) {
         return Ok(Outcome::NotEnded(reason));
     }
-    let file = open_locked()?;
+    let (file, proof) = open_locked()?;
     let takeover = match Takeover::begin(cdf, &*file, &occupant, proof) {
         Err(reason) if reason.is_busy() => return Ok(Outcome::NotEnded(reason)),
         other => other?,
@@ -119,14 +120,19 @@ fn apply(journal: &Journal, found: &FoundJournal, cdf: &Whole) -> Result<()> {
     overwrite.finish()
 }
 
-/// Gives up the journal, unless it is another file's: that one's save may even be running.
+/// Gives up the journal. A copy only clears its own name, since the original may be anywhere, and
+/// its save may even be running.
 fn release(cdf: Site, found: &FoundJournal, recovered: &Whole) -> Result<()> {
-    let own = journal::path_for(cdf.path);
-    let is_renamed = found.head.inode == recovered.stat.id.inode;
-    for path in [Some(&own), is_renamed.then_some(&found.path)].into_iter().flatten() {
-        if open_journal(cdf.at(path)).is_ok_and(|now| now.head == found.head) {
-            return retire(cdf, path, &found.head);
-        }
+    let FoundJournal { path, head, .. } = found;
+    if open_journal(cdf.at(path))?.head != *head {
+        return Ok(());
+    }
+    let is_original = head.inode == recovered.stat.id.inode;
+    if is_original || *path == spare_path(cdf, head) {
+        return retire(cdf, path, head);
+    }
+    if *path == journal::path_for(cdf.path) {
+        return set_aside(cdf, path);
     }
     Ok(())
 }

@@ -48,7 +48,7 @@ fn is_lock_enough(occupant: &Occupant, cdf: Site) -> bool {
 }
 
 impl<'a> Takeover<'a> {
-    /// The caller has locked `open_cdf`.
+    /// The caller has locked `open_cdf`, unless the proof says otherwise.
     pub fn begin(
         cdf: Site<'a>,
         open_cdf: &dyn StoreFile,
@@ -65,7 +65,7 @@ impl<'a> Takeover<'a> {
                     return Ok(Self { cdf, _claim: Some(claim), ended_claims });
                 }
                 Ok(None) => {}
-                Err(_) if is_lock_enough(journal, cdf) => {
+                Err(_) if proof != Proof::UserOverridesLock && is_lock_enough(journal, cdf) => {
                     return Ok(Self { cdf, _claim: None, ended_claims });
                 }
                 Err(error) => return Err(error),

@@ -27,6 +27,8 @@ pub enum Proof {
     Required,
     /// `check --force`
     UserSaysSo,
+    /// The same, without the CDF's lock: on NFS 3, a dead host keeps that until it boots again.
+    UserOverridesLock,
 }
 
 enum Activity {
@@ -73,14 +75,14 @@ impl Writer {
             && cdf.store.lock_scope(cdf.path) == LockScope::AllHosts
     }
 
-    /// Fails unless the work under this mark has ended. The caller has the CDF's lock.
+    /// Fails unless the work under this mark has ended. The caller has the CDF's lock, unless the
+    /// proof says otherwise.
     pub fn check_ended(&self, mark: &Magic, cdf: Site, proof: Proof) -> Result<()> {
-        if self.shares_locks_with_us(cdf) {
+        if proof != Proof::UserOverridesLock && self.shares_locks_with_us(cdf) {
             return Ok(());
         }
         let ProcessId { host_name, pid, .. } = &self.process;
         match (self.activity(mark, cdf.store.host()), proof) {
-            (Activity::Ended, _) | (Activity::Unknown, Proof::UserSaysSo) => Ok(()),
             (Activity::Running, _) => Err(error!(
                 Busy,
                 "process {pid} on this host, {host_name}, has not finished saving it. If that \
@@ -92,6 +94,7 @@ impl Writer {
                  lock cannot be seen from here. Run `cdffs check` on the file there or, once you \
                  are sure that the process has ended, `cdffs check --force` here"
             )),
+            (Activity::Ended | Activity::Unknown, _) => Ok(()),
         }
     }
 

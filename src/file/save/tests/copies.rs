@@ -38,6 +38,24 @@ fn a_copy_that_takes_the_name_of_the_original_leaves_it_recoverable() {
 }
 
 #[test]
+fn an_original_that_is_moved_away_and_back_is_recoverable_after_any_copy_has_been() {
+    const AWAY: &str = "/elsewhere/a.cdf";
+    for copies in [&[CDF][..], &[COPY], &[CDF, COPY], &[COPY, CDF]] {
+        let process = after_a_crash();
+        process.mv(CDF, AWAY);
+        copies.iter().for_each(|copy| process.put(copy, process.bytes(AWAY)));
+        for copy in copies {
+            assert_eq!(process.read(copy), Ok(1), "{copy} of {copies:?}");
+        }
+        process.put(CDF, fixture("cdf/plain.cdf"));
+        process.save(fill(2)).unwrap();
+        process.mv(AWAY, "/d/original.cdf");
+        assert_eq!(process.read("/d/original.cdf"), Ok(1), "after {copies:?}");
+        assert!(process.names("/d").iter().all(|name| !name.starts_with('.')), "{copies:?}");
+    }
+}
+
+#[test]
 fn a_copy_stays_recoverable_after_a_backup_is_restored_over_the_original() {
     let process = after_a_crash();
     process.put(COPY, process.bytes(CDF));

@@ -166,7 +166,7 @@ fn with_journal_fixture(version: u32) -> Arc<MemoryStore> {
 fn a_journal_of_version_1_names_no_writer_and_is_recovered_from_any_host() {
     let process = Process::on(with_journal_fixture(1).another_host(Locks::Separate));
     assert_eq!(process.check(CDF), Ok(Recovery::Recovered));
-    assert_eq!(process.names("/d"), ["a.cdf"]);
+    assert!(!process.exists(JOURNAL));
 }
 
 #[test]

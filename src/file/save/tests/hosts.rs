@@ -72,6 +72,21 @@ fn a_paused_save_is_left_alone_by_all_who_cannot_see_its_lock() {
 }
 
 #[test]
+fn force_does_not_override_the_lock_of_a_paused_process_of_this_host() {
+    let writer = Process::on(disk_with("plain.cdf"));
+    writer.before_call(0, is_overwrite, |writer| {
+        writer.let_an_hour_pass();
+        let other = Process::forcing(writer.another_process());
+        let (checked, recording) = other.record(|| other.check(CDF));
+        assert!(checked.unwrap_err().message.contains("has not finished saving it"));
+        assert_eq!(recording.steps, []);
+        Ok(())
+    });
+    writer.save(fill(1)).unwrap();
+    assert_eq!(writer.read(CDF), Ok(1));
+}
+
+#[test]
 fn the_server_does_not_trust_its_lock_against_a_client_whose_locks_it_never_sees() {
     let server = Process::on(disk_with("plain.cdf"));
     Process::on(server.another_host(Locks::Separate)).die_while_filling(1);
