@@ -14,7 +14,7 @@ use nix::libc;
 use rustix::fs::{AtFlags, XattrFlags, fgetxattr, fremovexattr, fsetxattr, fstatfs};
 
 use super::file_system;
-use super::identity::{ACL, act_as};
+use super::identity::{ACL, act_as, root_in_group};
 use crate::base::{Extent, RandomAccess, Result};
 use crate::store::caller::Caller;
 use crate::store::interface::{Distance, Lock, StoreFile};
@@ -41,19 +41,30 @@ impl LocalFile {
     }
 
     /// The mode comes last, so that a failure leaves the file private.
-    fn copy_rights(&self, model: &File) -> Result<()> {
+    fn copy_rights(&self, caller: &Caller, model: &File) -> Result<()> {
         let rights = model.metadata()?;
-        fchown(&self.file, None, Some(rights.gid()))?;
-        let mut acl = vec![0; 4096];
-        match fgetxattr(model, ACL, &mut acl[..]) {
-            Ok(size) => fsetxattr(&self.file, ACL, &acl[..size], XattrFlags::empty())?,
-            Err(rustix::io::Errno::NODATA | rustix::io::Errno::NOTSUP) => {
-                // It may have inherited one from its directory.
-                let _ = fremovexattr(&self.file, ACL);
-            }
-            Err(errno) => return Err(errno.into()),
+        let mut mode = rights.mode() & 0o666;
+        let give_to_group = || Ok(fchown(&self.file, None, Some(rights.gid()))?);
+        let has_group = act_as(caller, give_to_group).is_ok()
+            || act_as(&root_in_group(caller, rights.gid()), give_to_group).is_ok();
+        if !has_group {
+            // Anybody may be in the one group and not in the other.
+            let common = (mode >> 3) & mode & 0o006;
+            mode = (mode & 0o600) | (common << 3) | common;
         }
-        Ok(self.file.set_permissions(Permissions::from_mode(rights.mode() & 0o666))?)
+        act_as(caller, || {
+            let mut acl = vec![0; 4096];
+            match fgetxattr(model, ACL, &mut acl[..]) {
+                Ok(_) if !has_group => return Ok(()),
+                Ok(size) => fsetxattr(&self.file, ACL, &acl[..size], XattrFlags::empty())?,
+                Err(rustix::io::Errno::NODATA | rustix::io::Errno::NOTSUP) => {
+                    // It may have inherited one from its directory.
+                    let _ = fremovexattr(&self.file, ACL);
+                }
+                Err(errno) => return Err(errno.into()),
+            }
+            Ok(self.file.set_permissions(Permissions::from_mode(mode))?)
+        })
     }
 }
 
@@ -110,7 +121,7 @@ impl StoreFile for LocalFile {
 
     fn share_like(&self, caller: &Caller, model: &dyn StoreFile) {
         if let Some(model) = (model as &dyn Any).downcast_ref::<Self>() {
-            let _ = act_as(caller, || self.copy_rights(&model.file));
+            let _ = self.copy_rights(caller, &model.file);
         }
     }
 

@@ -49,6 +49,15 @@ pub fn act_as<T>(caller: &Caller, call: impl FnOnce() -> Result<T>) -> Result<T>
     call()
 }
 
+/// Root as a member of one group, and any other caller as it is. An NFS server with `root_squash`
+/// takes root for nobody, who may give a file only to a group of its own.
+pub fn root_in_group(caller: &Caller, gid: u32) -> Caller {
+    if *caller != Caller::Daemon || DAEMON.uid != 0 {
+        return caller.clone();
+    }
+    Caller::Other(Arc::new(User { uid: 0, gid, groups: Vec::new() }))
+}
+
 struct RestoreIdentity;
 
 impl Drop for RestoreIdentity {
