@@ -12,22 +12,29 @@ use crate::base::Result;
 use crate::store::interface::Distance;
 use crate::store::stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp};
 
-/// The `f_type` of file systems whose files lie on other hosts, or may.
-const FAR_TYPES: [u32; 14] = [
-    0x6969,      // NFS
-    0x517b,      // SMB
-    0xfe53_4d42, // SMB2
-    0xff53_4d42, // CIFS
-    0x6573_5546, // FUSE
-    0x0bd0_0bd0, // Lustre
-    0x00c3_6400, // Ceph
-    0x4750_4653, // GPFS
-    0x0102_1997, // 9P
-    0x5346_414f, // OpenAFS
-    0x6b41_4653, // the kernel's AFS
-    0x1983_0326, // BeeGFS
-    0x0116_1970, // GFS2
-    0x7461_636f, // OCFS2
+/// The `f_type` of file systems that no other host can change. Any other may be shared.
+const LOCAL_TYPES: [u32; 21] = [
+    0xef53,      // ext2, ext3 and ext4
+    0x5846_5342, // XFS
+    0x9123_683e, // btrfs
+    0x2fc1_2fc1, // ZFS
+    0xca45_1a4e, // bcachefs
+    0xf2f5_2010, // F2FS
+    0x3153_464a, // JFS
+    0x3434,      // NILFS
+    0x5265_4973, // ReiserFS
+    0x0102_1994, // tmpfs
+    0x8584_58f6, // ramfs
+    0x794c_7630, // overlayfs
+    0xf15f,      // eCryptfs
+    0x4d44,      // FAT
+    0x2011_bab0, // exFAT
+    0x7366_746e, // NTFS3
+    0x482b,      // HFS+
+    0x7371_7368, // SquashFS
+    0xe0f5_e1e2, // EROFS
+    0x9660,      // ISO 9660
+    0x1501_3346, // UDF
 ];
 
 static DISTANCES: LazyLock<RwLock<HashMap<u64, Distance>>> = LazyLock::new(RwLock::default);
@@ -39,7 +46,7 @@ pub fn distance(device: u64, ask: impl FnOnce() -> rustix::io::Result<StatFs>) -
         return *known;
     }
     let Ok(answer) = ask() else { return Distance::Far };
-    let is_far = FAR_TYPES.contains(&(answer.f_type as u32));
+    let is_far = !LOCAL_TYPES.contains(&(answer.f_type as u32));
     let distance = if is_far { Distance::Far } else { Distance::Near };
     // The number of a device that is no disk can pass to a network mount at any time.
     if is_far || major(device) != 0 {
@@ -75,4 +82,28 @@ pub fn stat(directory: BorrowedFd, path: &Path, flags: AtFlags) -> Result<Stat> 
 
 fn timestamp(time: StatxTimestamp) -> Timestamp {
     Timestamp { seconds: time.tv_sec, nanoseconds: time.tv_nsec }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_types_that_are_known_to_be_local_are_near() {
+        for (name, f_type, wanted) in [
+            ("ext4", 0xef53_u32, Distance::Near),
+            ("btrfs", 0x9123_683e, Distance::Near),
+            ("NFS", 0x6969, Distance::Far),
+            ("vboxsf", 0x786f_4256, Distance::Far),
+            ("vmhgfs", 0xbacb_acbc, Distance::Far),
+            ("StorNext", 0xbeef_dead, Distance::Far),
+            ("VxFS", 0xa501_fcf5, Distance::Far),
+            ("unheard of", 0x1234_5678, Distance::Far),
+        ] {
+            let mut answer = rustix::fs::statfs("/").unwrap();
+            answer.f_type = f_type as _;
+            let unused_device = makedev(4000, f_type);
+            assert_eq!(distance(unused_device, || Ok(answer)), wanted, "{name}");
+        }
+    }
 }
