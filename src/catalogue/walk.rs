@@ -108,6 +108,11 @@ impl Catalogue {
         self.watch.is_current() && (trusts_links || self.detours.iter().all(leads_as_before))
     }
 
+    /// Whether [`Self::is_current`] notices a write to one of its files.
+    pub fn covers_files(&self) -> bool {
+        self.watch.covers_files()
+    }
+
     fn child(&self, directory: usize, name: &OsStr) -> Result<Found> {
         self.archive.child(&self.caller, &self.directories[directory], name)
     }

@@ -13,6 +13,11 @@ pub trait Watch: Send + Sync {
 
     /// Whether nothing can have changed. Once it is `false`, it stays so.
     fn is_current(&self) -> bool;
+
+    /// `false` if it has come to cover only names, so that each file needs a `stat`.
+    fn covers_files(&self) -> bool {
+        true
+    }
 }
 
 /// A watch that sees nothing, and takes a walk to hold for some time.

@@ -199,8 +199,8 @@ impl Merges {
         };
         merged.is_in_doubt.store(false, Relaxed);
         let looks: Vec<Look> = gathered.looks.into_values().flatten().collect();
-        let is_unwatched =
-            |&place: &usize| looks.len() <= FEW_FILES || may_change_unseen(&looks[place]);
+        let stats_all = looks.len() <= FEW_FILES || !catalogue.covers_files();
+        let is_unwatched = |&place: &usize| stats_all || may_change_unseen(&looks[place]);
         let unwatched = match catalogue.distance {
             Distance::Near => (0..looks.len()).filter(is_unwatched).collect(),
             Distance::Far => Vec::new(),

@@ -3,20 +3,24 @@
 //! No thread reads the events. The kernel queues one before the call that caused it returns, so
 //! whoever asks drains the queue and then knows of every change that has been completed. The lock
 //! on the instance is taken alone.
+//!
+//! If the kernel has no watch left for us, we give ours back and compare each directory's `stat`.
 
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, Event, ReadFlags, WatchFlags};
+use rustix::fs::{AtFlags, CWD};
 use rustix::io::Errno;
 
+use super::file_system;
 use crate::store::cdf_name::is_cdf_name;
 use crate::store::interface::Distance;
 use crate::store::stat::Stat;
@@ -27,6 +31,8 @@ use crate::store::watch::Watch;
 const NEAR_TRUST: Duration = Duration::from_secs(60);
 /// It also misses all that other hosts do.
 const FAR_TRUST: Duration = Duration::from_secs(1);
+/// A directory that is younger can change again without its times showing it, on some disks.
+const MIN_AGE: Duration = Duration::from_secs(2);
 
 const WRITES: WatchFlags = WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE);
 const CHANGES: WatchFlags = WRITES
@@ -53,7 +59,8 @@ pub struct LocalWatch {
     /// `None` if the kernel has no instance or watch left for us.
     number: Option<u64>,
     distance_of: fn(&Path, &Stat) -> Distance,
-    has_near: bool,
+    /// Each near directory, with its `stat` from before it was listed, if that was old enough.
+    near: Vec<(PathBuf, Option<Stat>)>,
     has_far: bool,
     /// When the last directory was added.
     renewed: Instant,
@@ -63,10 +70,10 @@ impl LocalWatch {
     pub fn new(distance_of: fn(&Path, &Stat) -> Distance) -> Self {
         let mut instance = INSTANCE.lock();
         if instance.is_none() {
-            *instance = Instance::new().ok();
+            *instance = Instance::new().inspect_err(|_| warn_of_limit("max_user_instances")).ok();
         }
         let number = instance.as_mut().map(Instance::begin_watch);
-        Self { number, distance_of, has_near: false, has_far: false, renewed: Instant::now() }
+        Self { number, distance_of, near: Vec::new(), has_far: false, renewed: Instant::now() }
     }
 
     fn end(&mut self) {
@@ -79,10 +86,13 @@ impl LocalWatch {
 impl Watch for LocalWatch {
     fn add(&mut self, directory: &Path, stat: &Stat) {
         match (self.distance_of)(directory, stat) {
-            Distance::Near => self.has_near = true,
+            Distance::Near => self.near.push((directory.into(), is_settled(stat).then_some(*stat))),
             Distance::Far => self.has_far = true,
         }
-        if self.number.is_some_and(|number| add_directory(number, directory).is_err()) {
+        if let Some(Err(errno)) = self.number.map(|number| add_directory(number, directory)) {
+            if errno == Errno::NOSPC {
+                warn_of_limit("max_user_watches");
+            }
             self.end();
         }
         self.renewed = Instant::now();
@@ -92,12 +102,34 @@ impl Watch for LocalWatch {
         if self.renewed.elapsed() >= if self.has_far { FAR_TRUST } else { NEAR_TRUST } {
             return false;
         }
-        let Some(number) = self.number else { return !self.has_near };
+        let Some(number) = self.number else { return self.near.iter().all(is_unchanged) };
         let mut instance = INSTANCE.lock();
         let instance = instance.as_mut().expect("a watch with a number has an instance");
         instance.drain();
         instance.current.contains_key(&number)
     }
+
+    fn covers_files(&self) -> bool {
+        self.number.is_some()
+    }
+}
+
+fn is_settled(stat: &Stat) -> bool {
+    let age = stat.stamp.and_then(|stamp| SystemTime::from(stamp.changed).elapsed().ok());
+    age.is_some_and(|age| age >= MIN_AGE)
+}
+
+fn is_unchanged((directory, before): &(PathBuf, Option<Stat>)) -> bool {
+    before.is_some_and(|before| {
+        file_system::stat(CWD, directory, AtFlags::SYMLINK_NOFOLLOW) == Ok(before)
+    })
+}
+
+fn warn_of_limit(limit: &str) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        tracing::warn!("inotify has run out, so merges open more slowly; raise fs.inotify.{limit}");
+    });
 }
 
 impl Drop for LocalWatch {
