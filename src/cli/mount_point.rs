@@ -125,6 +125,10 @@ pub fn explain(cause: std::io::Error, mountpoint: &Path) -> Error {
         Ok(_) if words.contains("mount helper") => {
             "fusermount3 is missing; install the package fuse3"
         }
+        Ok(_) if words.contains("AutoUnmount") => {
+            "auto_unmount needs fusermount3 3.15 or later, or else allow_root or allow_other; \
+             without it, the next `cdffs mount` clears a dead mount"
+        }
         Ok(_) if words.contains("username") => {
             "fusermount3 needs this user to have a line in /etc/passwd"
         }

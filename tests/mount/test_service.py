@@ -38,6 +38,11 @@ timeout 60 cat; exit  # While it waits, bash reaps daemons that have ended.
 WITH_HELPER = "ln -s ../bin/cdffs $layer/sbin/mount.fuse.cdffs"
 WITHOUT_HELPER = "mknod $layer/sbin/mount.fuse.cdffs c 0 0"  # 0:0 is overlayfs's whiteout.
 WITHOUT_FUSERMOUNT = "for name in fusermount fusermount3; do mknod $layer/bin/$name c 0 0; done"
+OLD_FUSERMOUNT = (
+    "echo 'echo fusermount3 version: 3.14.0' | sed '1i #!/bin/sh' >$layer/bin/fusermount3;"
+    "chmod +x $layer/bin/fusermount3"
+)
+ALLOW_OTHER = "echo user_allow_other >/run/conf; mount --bind /run/conf /etc/fuse.conf"
 WITHOUT_DEVICE = "mount -t tmpfs none /dev; mknod -m 666 /dev/null c 1 3"
 
 
@@ -310,7 +315,7 @@ def test_a_daemon_that_is_not_root_shows_other_users_only_what_is_public(machine
         build.series(path, build.tt2000(str(date), 1), B=VALUES[day : day + 1])
         os.chown(path, USER, USER)
         path.chmod(0o666 if day < 10 else 0o600)
-    host = machine("echo user_allow_other >/run/conf; mount --bind /run/conf /etc/fuse.conf")
+    host = machine(ALLOW_OTHER)
     host.ok("cdffs", "mount", archive, point, "-o", "allow_other,threads=2", user=USER)
     guest = USER - 1
     for user, days in ((USER, 80), (guest, 10)):
@@ -340,8 +345,9 @@ def test_a_user_other_than_root_mounts_again_after_a_signal(machine, archive, po
         ("chmod 600 /run/fuse", [], ["/dev/fuse"]),
         (WITHOUT_FUSERMOUNT, [], ["fusermount3", "install", "fuse3"]),
         ("mount --bind /dev/null /etc/fuse.conf", ["-o", "allow_other"], ["user_allow_other"]),
+        (OLD_FUSERMOUNT, ["-o", "auto_unmount"], ["auto_unmount needs", "3.15", "allow_root"]),
     ],
-    ids=["no device", "device closed to users", "no fusermount3", "no user_allow_other"],
+    ids=["no device", "device closed to users", "no fusermount3", "no user_allow_other", "old"],
 )
 def test_what_the_machine_lacks_is_named_with_its_fix(
     machine, archive, point, setup, options, words
@@ -349,6 +355,18 @@ def test_what_the_machine_lacks_is_named_with_its_fix(
     result = machine(setup).run("cdffs", "mount", archive, point, *options, user=USER)
     assert result.returncode != 0
     assert all(word in result.stderr for word in words), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("user", "words"), [(0, "auto_unmount"), (USER, "auto_unmount,allow_root")]
+)
+def test_auto_unmount_clears_the_mount_of_a_killed_daemon(machine, archive, point, user, words):
+    host = machine(ALLOW_OTHER)
+    host.ok("cdffs", "mount", archive, point, "-o", words, user=user)
+    assert host.serves(point, user=user)
+    pid = json.loads(host.ok("cdffs", "status", point, "--json", user=user))["pid"]
+    host.ok("sh", "-c", f"kill -KILL {pid}")
+    wait_until(lambda: str(point) not in host.ok("cat", "/proc/self/mountinfo"))
 
 
 def test_root_needs_no_fusermount3(machine, archive, point):
