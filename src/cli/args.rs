@@ -107,19 +107,20 @@ Examples:
     /// Delete variables from a CDF
     #[command(after_help = "Example:\n  cdffs rm archive/a.cdf B_raw flags")]
     Rm {
-        /// The CDF itself, not its directory in a mount
-        #[arg(value_name = "FILE.cdf")]
-        file: PathBuf,
+        #[command(flatten)]
+        cdf: EditedCdf,
         #[arg(required = true, value_name = "VARIABLE")]
         variables: Vec<OsString>,
+        /// Delete even what other variables point to, such as their time axis
+        #[arg(long)]
+        force: bool,
     },
 
     /// Rename a variable, and the attributes that point to it
     #[command(after_help = "Example:\n  cdffs mv archive/a.cdf B_raw B")]
     Mv {
-        /// The CDF itself, not its directory in a mount
-        #[arg(value_name = "FILE.cdf")]
-        file: PathBuf,
+        #[command(flatten)]
+        cdf: EditedCdf,
         old: OsString,
         new: OsString,
     },
@@ -127,6 +128,16 @@ Examples:
     /// Print the man page or shell completions
     #[command(after_help = "Example:\n  cdffs generate man | man -l -")]
     Generate { what: Generated },
+}
+
+#[derive(Args)]
+pub struct EditedCdf {
+    /// The CDF itself, not its directory in a mount
+    #[arg(value_name = "FILE.cdf")]
+    pub file: PathBuf,
+    /// Copy the CDF into DIR before it is changed
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub backup: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod args;
+mod backup;
 mod check;
 mod convert;
 mod daemon;
@@ -25,6 +26,7 @@ use std::process::ExitCode;
 
 use args::Command;
 use output::complain;
+use variables::IfPointedTo;
 
 use crate::base::Result;
 use crate::file::save::Proof;
@@ -54,8 +56,11 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Info(arguments) => info::info(&arguments),
         Command::Convert(arguments) => convert::convert(&arguments),
         Command::Export(arguments) => export::export(&arguments),
-        Command::Rm { file, variables } => variables::remove(&file, &variables),
-        Command::Mv { file, old, new } => variables::rename(&file, &old, &new),
+        Command::Rm { cdf, variables, force } => {
+            let if_pointed_to = if force { IfPointedTo::Delete } else { IfPointedTo::Refuse };
+            variables::remove(&cdf, &variables, if_pointed_to)
+        }
+        Command::Mv { cdf, old, new } => variables::rename(&cdf, &old, &new),
         Command::Generate { what } => generate::generate(what),
     }
 }

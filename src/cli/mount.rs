@@ -15,15 +15,15 @@ use sd_notify::NotifyState;
 use super::args::Mount;
 use super::mount_options::{Settings, backup_directory, masters_directory, settings_of};
 use super::progress::while_fetching;
-use super::{daemon, mount_point};
+use super::{backup, daemon, mount_point};
 use crate::base::{Context, Result, ensure, heap};
-use crate::file::save::Backup;
 use crate::namespace::{STATUS, Tree};
 use crate::serve::fuse::Session;
-use crate::store::{Archive, Bounds, Caller, LocalStore, Locator, Store, has_credentials};
+use crate::store::{Archive, Bounds, Caller, Locator, has_credentials};
 
 /// How long after a signal the files that are open for writing get to be closed.
 const GRACE: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 enum End {
     Unmounted(std::io::Result<()>),
@@ -50,9 +50,7 @@ pub fn mount(arguments: Mount) -> Result<ExitCode> {
     let mountpoint = mount_point::prepare(&arguments.mountpoint, archive.local_root())?;
     if let Some(directory) = backup_directory(&arguments) {
         ensure!(archive.local_root().is_some(), Invalid, "--backup: a URL is never written to");
-        let backup = prepare_backup(directory, &archive.root, &mountpoint);
-        options.policy.backup =
-            Some(backup.about(format_args!("--backup {}", directory.display()))?);
+        options.policy.backup = Some(backup::prepare(directory, &archive.root, Some(&mountpoint))?);
     }
     prepare_process(options.threads);
 
@@ -95,19 +93,6 @@ pub fn mount(arguments: Mount) -> Result<ExitCode> {
     };
     tree.shut_down();
     outcome.map(|()| ExitCode::SUCCESS)
-}
-
-/// Makes the directory if it is missing.
-fn prepare_backup(given: &Path, source: &Path, mountpoint: &Path) -> Result<Arc<Backup>> {
-    let directory = mount_point::resolve(given)?;
-    ensure!(!directory.starts_with(source), Invalid, "it is inside the source; choose another");
-    ensure!(!directory.starts_with(mountpoint), Invalid, "it is inside the mount; choose another");
-    let missing: Vec<_> = directory.ancestors().take_while(|path| !path.exists()).collect();
-    std::fs::create_dir_all(&directory)?;
-    for parent in missing.iter().filter_map(|made| made.parent()) {
-        LocalStore.sync_directory(&Caller::Daemon, parent)?;
-    }
-    Ok(Arc::new(Backup::new(source.into(), directory)))
 }
 
 /// Fails now, and not at the first read, if the source cannot be read.

@@ -1,46 +1,87 @@
 //! `cdffs rm` and `cdffs mv`: the edits of a CDF's variables that a mount refuses.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 use std::process::ExitCode;
 
+use super::args::EditedCdf;
+use super::backup;
 use super::files::plain_files;
-use super::mount_point::refuse_mounted;
+use super::mount_point::{ours_holding, refuse_mounted, resolve};
 use crate::base::mounts::MountTable;
 use crate::base::text::decode;
-use crate::base::{Context, Result, error};
-use crate::cdf::write::Change;
+use crate::base::{Context, Result, ensure, error};
+use crate::cdf::write::{Change, Pointer};
 use crate::dataset::Variables;
 use crate::file::Policy;
 use crate::store::{Archive, Bounds, Caller};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfPointedTo {
+    Refuse,
+    Delete,
+}
+
 /// Deletes variables in one save: all of them, or none.
-pub fn remove(file: &Path, names: &[OsString]) -> Result<ExitCode> {
-    let removed = edit(file, |variables, change| {
+pub fn remove(cdf: &EditedCdf, names: &[OsString], if_pointed_to: IfPointedTo) -> Result<ExitCode> {
+    let removed = edit(cdf, |variables, change| {
         let places = names.iter().map(|name| place_of(variables, name, "deleted"));
         let places = places.collect::<Result<BTreeSet<_>>>()?;
+        if if_pointed_to == IfPointedTo::Refuse {
+            refuse_pointed_to(variables, change, &places)?;
+        }
         // From the last, since those after a deleted one move up.
         places.into_iter().rev().for_each(|place| change.remove_variable(place));
         Ok(())
     });
-    removed.about(file.display())
+    removed.about(cdf.file.display())
+}
+
+/// Fails if a variable that stays points to one that is to go.
+fn refuse_pointed_to(
+    variables: &Variables,
+    change: &Change,
+    going: &BTreeSet<usize>,
+) -> Result<()> {
+    let mut uses: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+    for Pointer { attribute, from, to } in change.pointers() {
+        if going.contains(&to) && !going.contains(&from) {
+            uses.entry(to)
+                .or_default()
+                .push(format!("the {attribute} of {}", variables[from].name));
+        }
+    }
+    let clauses =
+        uses.iter().map(|(&to, uses)| format!("{} is {}", variables[to].name, uses.join(", ")));
+    let clauses = clauses.collect::<Vec<_>>().join("; ");
+    ensure!(uses.is_empty(), Invalid, "{clauses}; delete those variables too, or give --force");
+    Ok(())
 }
 
 /// Renames a variable and the pointers to it, in one save.
-pub fn rename(file: &Path, old: &OsStr, new: &OsStr) -> Result<ExitCode> {
-    let renamed = edit(file, |variables, change| {
+pub fn rename(cdf: &EditedCdf, old: &OsStr, new: &OsStr) -> Result<ExitCode> {
+    let renamed = edit(cdf, |variables, change| {
         let place = place_of(variables, old, "renamed")?;
         change.rename_variable(place, new.as_encoded_bytes())
     });
-    renamed.about(file.display())
+    renamed.about(cdf.file.display())
 }
 
-fn edit(file: &Path, make: impl FnOnce(&Variables, &mut Change) -> Result<()>) -> Result<ExitCode> {
-    refuse_mounted(&MountTable::read(), file)?;
+fn edit(
+    cdf: &EditedCdf,
+    make: impl FnOnce(&Variables, &mut Change) -> Result<()>,
+) -> Result<ExitCode> {
+    let mounts = MountTable::read();
+    refuse_mounted(&mounts, &cdf.file)?;
     let caller = &Caller::Daemon;
-    let archive = Archive::local(&file.canonicalize()?, Bounds::default())?;
-    let opened = plain_files(Policy::default())?.open(caller, &archive.store, &archive.root)?;
+    let archive = Archive::local(&cdf.file.canonicalize()?, Bounds::default())?;
+    let mut policy = Policy::default();
+    if let Some(directory) = &cdf.backup {
+        let mount = ours_holding(&mounts, &resolve(directory)?);
+        let mountpoint = mount.map(|mount| &*mount.point);
+        policy.backup = Some(backup::prepare(directory, &archive.root, mountpoint)?);
+    }
+    let opened = plain_files(policy)?.open(caller, &archive.store, &archive.root)?;
     let turn = opened.begin_save(caller)?;
     let header = turn.version().header(caller)?;
     let compression = turn.version().envelope.compression();

@@ -59,3 +59,17 @@ def test_a_directory_that_cannot_keep_copies_is_refused(archive, tmp_path, place
     assert f"--backup {tmp_path / place}" in result.stderr
     assert not is_mounted(tmp_path / "point")
     assert os.listdir(archive) == []
+
+
+@pytest.mark.no_fuse
+def test_rm_and_mv_keep_a_copy_each_or_change_nothing(source, tmp_path):
+    first, kept = source.read_bytes(), tmp_path / "kept/here"
+    assert cdffs("mv", "--backup", kept, source, "B", "C").returncode == 0
+    second = source.read_bytes()
+    refused = cdffs("rm", "--backup", kept / "a.cdf", source, "C")
+    assert (refused.returncode, source.read_bytes()) == (1, second)
+    assert f"--backup {kept / 'a.cdf'}" in refused.stderr
+    assert cdffs("rm", "--backup", kept, source, "C").returncode == 0
+    assert list(nasa.read(source).variables) == ["Epoch"]
+    copies = {path.name: path.read_bytes() for path in kept.iterdir()}
+    assert copies == {"a.cdf": first, "a.cdf.~1~": second}

@@ -90,7 +90,7 @@ def test_a_kill_at_any_step_of_rm_leaves_the_old_or_the_new_cdf(copy, name):
 
     def attempt(call, count):
         restore(source, old_bytes)
-        killed = was_killed(killing(source, call, count), "rm", source, "Epoch")
+        killed = was_killed(killing(source, call, count), "rm", "--force", source, "Epoch")
         assert_recovers(source, old_bytes, new)
         return killed
 
@@ -129,7 +129,7 @@ def interrupted(copy):
     for call in ("fsync", "fdatasync"):
         for count in itertools.count(1):
             restore(source, old_bytes)
-            if not was_killed(killing(source, call, count), "rm", source, "Epoch"):
+            if not was_killed(killing(source, call, count), "rm", "--force", source, "Epoch"):
                 break
             if is_refused(source):
                 states.append((source.read_bytes(), journal_of(source).read_bytes()))

@@ -63,7 +63,7 @@ def make_old(path):
 def crash(host):
     """Leaves a.cdf marked, on its way to having no Epoch."""
     path = host.archive / "a.cdf"
-    host.cdffs("rm", path, "Epoch", wrapper=at_sync(path, 1, "signal=KILL"))
+    host.cdffs("rm", "--force", path, "Epoch", wrapper=at_sync(path, 1, "signal=KILL"))
     assert is_marked(path)
     make_old(path)
 
@@ -188,7 +188,7 @@ def test_chmod_chown_and_links_disturb_no_reader_and_lose_no_edit(
 @pytest.mark.needs("strace")
 def test_a_directory_that_cannot_be_synced_fails_no_save(archive, source):
     refuse = ["strace", "-f", "-P", archive, "--trace=fsync", "--inject=fsync:error=EINVAL"]
-    command = [*refuse, mounts.CDFFS, "rm", source, "Epoch"]
+    command = [*refuse, mounts.CDFFS, "rm", "--force", source, "Epoch"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=30)
     assert "INJECTED" in result.stderr
     assert result.returncode == 0

@@ -209,7 +209,7 @@ def test_rm_of_the_first_variable_keeps_the_others_and_their_attributes(copy, na
     source = copy(name)
     wanted = nasa.read(source)
     for first in list(wanted.variables)[:1]:
-        assert mounts.cdffs("rm", source, first).returncode == 0
+        assert mounts.cdffs("rm", "--force", source, first).returncode == 0
         del wanted.variables[first]
         wanted.storage.r_variables = max(wanted.storage.r_variables - 1, 0)
     assert_same(nasa.read(source), wanted)

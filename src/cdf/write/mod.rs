@@ -13,3 +13,4 @@ mod space;
 
 pub use change::{Change, NewValues, RecordSource};
 pub use create::{Creation, ReadRecords};
+pub use rename::Pointer;

@@ -7,7 +7,38 @@ use crate::base::text::decode;
 use crate::base::{Result, ensure};
 use crate::cdf::{Attribute, DataType, Value, Variable, Version, is_pointer};
 
+/// An attribute of one variable that names another. Both are given by their index.
+pub struct Pointer {
+    pub attribute: String,
+    pub from: usize,
+    pub to: usize,
+}
+
 impl Change<'_> {
+    pub fn pointers(&self) -> Vec<Pointer> {
+        let variables = &self.header.variables;
+        let targets = Targets::of(variables);
+        let owners: HashMap<_, _> =
+            variables.iter().map(|variable| variable.owner).zip(0..).collect();
+        let mut pointers = Vec::new();
+        for attribute in self.header.attributes.iter().filter(|attribute| holds_pointers(attribute))
+        {
+            for entry in &attribute.entries {
+                let Some(&from) = owners.get(&entry.owner) else { continue };
+                let text = entry.value.text().unwrap_or_default();
+                let names = text.split(Value::SEPARATOR).map(|name| name.trim_end_matches(' '));
+                for to in names.filter_map(|name| targets.find(name)) {
+                    pointers.push(Pointer {
+                        attribute: decode(attribute.bare_name()).into(),
+                        from,
+                        to,
+                    });
+                }
+            }
+        }
+        pointers
+    }
+
     /// Every pointer that names a variable, such as a DEPEND_0, names the same one afterwards.
     pub fn rename_variable(&mut self, number: usize, name: &[u8]) -> Result<()> {
         if self.header.variables[number].bare_name() == name {
