@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::directory::Directory;
 use super::handles::HandleNo;
 use super::names::Child;
-use super::node::{Attr, Inode, Node};
+use super::node::{Attr, Inode, Node, Role};
 use super::open_directory::{Listing, State};
 use super::source_names::shown_name;
 use super::tree::Tree;
@@ -59,8 +59,14 @@ impl Tree {
             Some(directory) => self.child(caller, node, directory, name),
             None => self.find(caller.into(), node, name),
         });
+        let is_source = matches!(state.directory, Directory::Source(_));
         match child {
-            Err(error) if error.is_unreachable() => Ok(None),
+            Err(error) if error.is_unreachable() || error.leads_nowhere() => Ok(None),
+            // A link or a mount point may lead to storage that has failed, which whoever enters it
+            // learns. A web server that fails, though, is not asked again for each name.
+            Err(_) if is_source && self.archive.local_root().is_some() => {
+                Ok(Some((Role::Source, node.last_seen.lock().attr)))
+            }
             other => other.map(Some),
         }
     }

@@ -183,7 +183,7 @@ impl Archive {
                     }
                     Ok(found) if is_cdf => scan.files.push((below.join(name), found.path)),
                     Ok(_) => {}
-                    Err(error) if !is_cdf && (error.is_missing() || error.is_denied()) => {}
+                    Err(error) if !is_cdf && (error.is_unreachable() || error.leads_nowhere()) => {}
                     Err(error) => scan.failures.push((below.join(name), error)),
                 }
             }

@@ -1,5 +1,6 @@
 """check, --verify, export, rm and status; the usual Unix tools on a mount; help and manuals."""
 
+import errno
 import json
 import os
 import pty
@@ -14,7 +15,8 @@ import numpy as np
 import pytest
 
 from support import DEMO, build, nasa
-from support.mounts import CDFFS, cdffs, status, wait_until
+from support.checks import fails_with
+from support.mounts import CDFFS, Daemon, cdffs, status, wait_until
 
 no_fuse = pytest.mark.no_fuse
 COMMANDS = ["mount", "unmount", "status", "check", "info", "convert", "export", "rm", "mv"]
@@ -287,6 +289,29 @@ def test_rm_deletes_nothing_if_one_name_is_unknown(archive):
     assert contents(archive) == {"a.cdf": before}
 
 
+@no_fuse
+@pytest.mark.parametrize(
+    ("attribute", "pointer"),
+    [("DEPEND_0", "x"), ("DEPEND_1", "X  "), ("LABL_PTR_1", "x"), ("DELTA_PLUS_VAR", "y\\N x")],
+)
+def test_rm_keeps_what_others_point_to_unless_it_is_forced(archive, attribute, pointer):
+    with build.create(path := archive / "a.cdf") as cdf:
+        cdf.add("x", np.arange(2.0), attributes={attribute: "x"})
+        cdf.add("y", np.arange(2.0), attributes={"FIELDNAM": "x"})
+        for name in ("B", "C"):
+            cdf.add(name, np.arange(2.0), attributes={attribute: pointer})
+    before = path.read_bytes()
+    result = cdffs("rm", path, "x")
+    assert result.returncode == 1
+    assert f"{path}: x is the {attribute} of B, the {attribute} of C; " in result.stderr
+    assert cdffs("rm", path, "x", "B").returncode == 1
+    assert path.read_bytes() == before
+    output(CDFFS, "rm", shutil.copy(path, archive / "b.cdf"), "x", "B", "C")
+    output(CDFFS, "rm", "--force", path, "x")
+    assert list(nasa.read(archive / "b.cdf").variables) == ["y"]
+    assert list(nasa.read(path).variables) == ["y", "B", "C"]
+
+
 def test_a_mount_notices_rm(archive, mount):
     path = make(archive / "a.cdf")
     cdf = mount() / "a.cdf"
@@ -354,6 +379,31 @@ def test_copying_tools_copy_everything(archive, mount, tmp_path, tool):
     assert np.array_equal(np.load(out / "sub/a.cdf/B.npy"), VALUES)
     if tool == "rsync -a":
         assert output("rsync", "-ai", f"{mount()}/sub/", out / "sub") == "", "a new mount differs"
+
+
+def test_a_link_that_leads_nowhere_is_not_listed(archive, mount, tmp_path):
+    make(archive / "a.cdf")
+    (archive / "long").symlink_to("x" * 300)
+    (archive / "through a file").symlink_to("a.cdf/x")
+    assert os.listdir(mount()) == ["a.cdf"]
+    assert output(CDFFS, "check", archive) == "1 checked, 0 damaged\n"
+    output(CDFFS, "export", archive, tmp_path / "out")
+
+
+def test_a_link_into_storage_that_has_failed_is_listed_and_fails_alone(archive, mount, tmp_path):
+    make(archive / "a.cdf")
+    with Daemon(archive) as dead:
+        (archive / "b.cdf").symlink_to(dead.point / "x.cdf")
+        dead.process.kill()
+        dead.process.wait(10)
+        point = mount()
+        assert sorted(os.listdir(point)) == ["a.cdf", "b.cdf"]
+        with fails_with(errno.ENOTCONN):
+            os.listdir(point / "b.cdf")
+        result = cdffs("export", archive, tmp_path / "out")
+    assert result.returncode == 1
+    assert "b.cdf" in result.stderr
+    assert (tmp_path / "out/a.cdf/B.bin").read_bytes() == VALUES.tobytes()
 
 
 def test_link_loops_and_special_files_trap_nothing(archive, mount, tmp_path):
