@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -66,6 +66,7 @@ pub fn mount(arguments: Mount) -> Result<ExitCode> {
         Some(ours) => mount_point::detach(ours),
         None => mount_point::unmount(&mountpoint, true).about(mountpoint.display()),
     };
+    let poll_signals = session.signal_poller();
     let (ends, end) = channel();
     let signalled = ends.clone();
     thread::Builder::new().spawn(move || ends.send(End::Unmounted(session.run())))?;
@@ -85,7 +86,12 @@ pub fn mount(arguments: Mount) -> Result<ExitCode> {
     tracing::info!("{news}");
     let _ = sd_notify::notify(&[NotifyState::Ready]);
 
-    let first = end.recv();
+    let first = loop {
+        match end.recv_timeout(POLL_INTERVAL) {
+            Err(RecvTimeoutError::Timeout) => poll_signals(),
+            first => break first,
+        }
+    };
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     let outcome = match first {
         Ok(End::Unmounted(outcome)) => outcome.about("the mount failed"),

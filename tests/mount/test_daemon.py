@@ -322,6 +322,36 @@ def test_ctrl_c_ends_a_waiting_reader(waiting):
         assert reader.wait(5) == -signal.SIGINT
 
 
+@pytest.mark.parametrize("at", [1 << 23, (1 << 24) - 1], ids=["middle", "last page"])
+def test_ctrl_c_ends_python_while_it_reads_a_hung_source(archive, source, tmp_path, io_mode, at):
+    """Unlike cat, Python catches the signal, and the kernel wakes it from no wait for a page."""
+    (tmp_path / "server").mkdir()
+    shutil.copy(source, tmp_path / "server")
+    with build.create(slow := tmp_path / "slow.cdf") as cdf:
+        cdf.add("B", np.zeros(1 << 22, "f4"))
+    script = "import os, sys; fd = os.open(sys.argv[1], 0); print(flush=True); input(); "
+    with Daemon(tmp_path / "server") as server, Daemon(archive, *io_mode) as daemon:
+        (archive / "slow.cdf").symlink_to(shutil.copyfile(slow, server.point / "a.cdf/.slow"))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        python = [
+            "env",
+            "--default-signal",
+            sys.executable,
+            "-S",
+            "-c",
+            script + f"os.pread(fd, 99_999, {at})",
+        ]
+        with subprocess.Popen([*python, daemon.point / "slow.cdf/B.bin"], **pipes) as reader:
+            reader.stdout.readline()
+            with stopped(server):
+                reader.stdin.write(b"\n")
+                reader.stdin.flush()
+                time.sleep(0.5)
+                assert reader.poll() is None
+                reader.send_signal(signal.SIGINT)
+                assert reader.wait(10) == -signal.SIGINT
+
+
 def test_ctrl_c_ends_a_listing_that_waits_for_a_hung_source(archive, source, tmp_path):
     (tmp_path / "server").mkdir()
     shutil.copy(source, tmp_path / "server")

@@ -1,4 +1,9 @@
 //! Requests that wait, and giving one up when its process is told to end.
+//!
+//! The kernel interrupts a request that a process waits for. But it fills the page cache by
+//! read-ahead in the background, where only a fatal signal ends the wait for a page, and Python's
+//! Ctrl-C is not one. So we poll for those. Once read-ahead has failed, the kernel asks again in the
+//! foreground.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,6 +12,7 @@ use std::time::{Duration, Instant};
 use fuser::Errno;
 use nix::libc;
 use parking_lot::Mutex;
+use procfs::process::Status;
 
 use super::call::{Call, OnInterrupt};
 use crate::base::process;
@@ -14,6 +20,8 @@ use crate::namespace::Tree;
 
 /// A request that has waited less than this is about to be answered anyway.
 const WORTH_INTERRUPTING: Duration = Duration::from_millis(200);
+/// A process may go on after its signal, so read-ahead that is only a little slow is left alone.
+const MIN_POLLED_WAIT: Duration = Duration::from_secs(2);
 const ENDING_SIGNALS: [i32; 5] =
     [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGKILL, libc::SIGTERM];
 
@@ -86,20 +94,37 @@ impl Waiting {
     pub fn interrupt(&self, tree: &Tree, id: u64) -> Result<(), Errno> {
         let found = self.0.lock().get(&id).map(|request| (request.pid, request.since));
         let (pid, since) = found.ok_or(Errno::EAGAIN)?;
-        if since.elapsed() < WORTH_INTERRUPTING || !is_told_to_end(pid) {
+        // A process that cannot be seen is not left stuck.
+        let is_to_end = || process::status(pid).is_none_or(|status| is_told_to_end(&status));
+        if since.elapsed() < WORTH_INTERRUPTING || !is_to_end() {
             return Err(Errno::EAGAIN);
         }
+        self.give_up(tree, id);
+        Ok(())
+    }
+
+    /// Gives up the requests that the kernel would have interrupted, were they not read-ahead.
+    pub fn poll_signals(&self, tree: &Tree) {
+        let requests = self.0.lock();
+        let old = requests.iter().filter(|(_, request)| request.since.elapsed() >= MIN_POLLED_WAIT);
+        let old: Vec<_> = old.map(|(&id, request)| (id, request.pid)).collect();
+        drop(requests);
+        for (id, pid) in old {
+            if process::status(pid).is_some_and(|status| is_told_to_end(&status)) {
+                self.give_up(tree, id);
+            }
+        }
+    }
+
+    fn give_up(&self, tree: &Tree, id: u64) {
         let request = self.0.lock().remove(&id);
         if let Some(request) = request {
             (request.give_up)(tree);
         }
-        Ok(())
     }
 }
 
-/// Also true of a process that cannot be seen, rather than leave it stuck.
-fn is_told_to_end(pid: u32) -> bool {
-    let Some(status) = process::status(pid) else { return true };
-    let pending = status.sigpnd | status.shdpnd;
+fn is_told_to_end(status: &Status) -> bool {
+    let pending = (status.sigpnd | status.shdpnd) & !status.sigblk;
     ENDING_SIGNALS.iter().any(|signal| pending & (1 << (signal - 1)) != 0)
 }

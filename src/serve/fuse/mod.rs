@@ -34,7 +34,10 @@ pub struct Options {
     pub umask: u16,
 }
 
-pub struct Session(fuser::Session<handlers::Handlers>);
+pub struct Session {
+    session: fuser::Session<handlers::Handlers>,
+    server: Arc<dispatch::Server>,
+}
 
 impl Session {
     /// Mounts the tree. Requests wait in the kernel until [`Self::run`].
@@ -56,11 +59,17 @@ impl Session {
         let session = attach::attach(handlers::Handlers(server.clone()), mountpoint, config)?;
         server.tree.set_kernel_cache(notify::Kernel(session.notifier()));
         server.spinner.start(&session)?;
-        Ok(Self(session))
+        Ok(Self { session, server })
+    }
+
+    /// What to call every second or so, for Ctrl-C to end a reader of the page cache.
+    pub fn signal_poller(&self) -> impl Fn() + use<> {
+        let server = self.server.clone();
+        move || server.waiting.poll_signals(&server.tree)
     }
 
     /// Serves until the file system is unmounted.
     pub fn run(self) -> std::io::Result<()> {
-        self.0.run()
+        self.session.run()
     }
 }
