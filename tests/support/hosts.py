@@ -25,10 +25,13 @@ class Host(NamedTuple):
     def daemon(self, *options: str, wrapper: Sequence[str] = ()) -> Daemon:
         return Daemon(self.archive, *options, wrapper=[*self._wrapper(), *wrapper])
 
+    def command(self, *words: object, wrapper: Sequence[str] = ()) -> list[str]:
+        return [*self._wrapper(), *wrapper, str(CDFFS), *map(str, words)]
+
     def cdffs(
         self, *words: object, wrapper: Sequence[str] = ()
     ) -> subprocess.CompletedProcess[str]:
-        command = [*self._wrapper(), *wrapper, str(CDFFS), *map(str, words)]
+        command = self.command(*words, wrapper=wrapper)
         return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
 
 
