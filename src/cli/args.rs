@@ -186,7 +186,7 @@ pub struct Mount {
     ///
     /// ro, allow_resize, verify, cache_size=SIZE, threads=N, kernel_cache, backup=DIR,
     /// masters=DIR, cache_dir=DIR, disk_cache_size=SIZE, refresh=TIME, offline, connections=N,
-    /// allow_other, allow_root, uid=N, gid=N, umask=OCTAL and the usual fstab ones
+    /// requester_pays, allow_other, allow_root, uid=N, gid=N, umask=OCTAL and the usual fstab ones
     #[arg(short, value_name = "OPTIONS", verbatim_doc_comment)]
     pub options: Vec<String>,
     /// This is the daemon that a `mount` has started, and is to tell it when the mount answers.

@@ -22,9 +22,12 @@ pub struct RemoteFlags {
     /// Ask nothing; what is not in the cache is an error
     #[arg(long)]
     offline: bool,
-    /// The most requests in flight
-    #[arg(long, value_name = "N", default_value = "8", value_parser = parse_connections)]
-    connections: usize,
+    /// The most requests in flight to one server [default: 4, or 8 for S3]
+    #[arg(long, value_name = "N", value_parser = parse_connections)]
+    connections: Option<usize>,
+    /// Accept the charges of an S3 bucket that bills its readers
+    #[arg(long)]
+    requester_pays: bool,
 }
 
 impl RemoteFlags {
@@ -35,6 +38,7 @@ impl RemoteFlags {
             refresh: self.refresh,
             offline: self.offline,
             connections: self.connections,
+            requester_pays: self.requester_pays,
         })
     }
 
@@ -47,7 +51,8 @@ impl RemoteFlags {
             ("disk_cache_size", Some(size)) => self.disk_cache_size = parse_budget(size)?,
             ("refresh", Some(time)) => self.refresh = parse_time(time)?,
             ("offline", None) => self.offline = true,
-            ("connections", Some(count)) => self.connections = parse_connections(count)?,
+            ("connections", Some(count)) => self.connections = Some(parse_connections(count)?),
+            ("requester_pays", None) => self.requester_pays = true,
             _ => return Ok(false),
         }
         Ok(true)

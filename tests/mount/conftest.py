@@ -8,7 +8,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import FIXTURES, checks, mounts, skips  # noqa: E402
-from support.remote import home, site  # noqa: E402, F401
+from support.remote import home, other, site  # noqa: E402, F401
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,8 +1,11 @@
 """Passwords, keys and proxies reach whom they are meant for, and nobody else."""
 
+import hashlib
+import itertools
 import os
 from base64 import b64encode
 from pathlib import Path
+from urllib.request import parse_http_list, parse_keqv_list
 
 import numpy as np
 import pytest
@@ -11,18 +14,11 @@ from support import skips
 from support.checks import assert_equal
 from support.mounts import Daemon, cdffs, status
 from support.remote import years
-from support.web import Reply, serving
+from support.web import Reply
 
 PASSWORD = "sesame42"
 BASIC = "Basic " + b64encode(f"ann:{PASSWORD}".encode()).decode()
 DAY = "2019/sc_20190301_v01.cdf"
-
-
-@pytest.fixture
-def other(archive, home):
-    """The same archive on another host."""
-    with serving(archive, "127.0.0.2") as served:
-        yield served
 
 
 @pytest.mark.parametrize("kept_in", ["url", "netrc"])
@@ -68,7 +64,8 @@ def test_a_signature_goes_to_no_other_host(site, other, archive, monkeypatch):
         monkeypatch.setenv(name, PASSWORD)
     site.meddle = lambda request, _: Reply.of(307, location=other.url + request.target[1:])
     assert cdffs("check", f"s3://{DAY}").returncode == 0
-    assert PASSWORD in site.requests[0].target
+    assert PASSWORD in site.requests[0].headers["Authorization"]
+    assert PASSWORD not in str(other.requests[0].headers)
     assert [request.target for request in other.requests] == [f"/{DAY}"]
 
 
@@ -99,3 +96,43 @@ def test_a_token_goes_to_no_other_host(site, other, archive):
     site.meddle = lambda request, _: Reply.of(302, location=f"{other.url}{request.target[1:]}&a=b")
     assert cdffs("check", f"{site.url}{DAY}?token={PASSWORD}").returncode == 0
     assert [request.target for request in other.requests] == [f"/{DAY}?a=b"]
+
+
+def sha256(*parts):
+    return hashlib.sha256(":".join(parts).encode()).hexdigest()
+
+
+@pytest.mark.no_fuse
+def test_a_digest_login_outlives_its_nonce_and_stays_with_its_server(site, other, archive):
+    years(archive)
+    nonces, uses = map(str, itertools.count()), {}
+
+    def guard(request, reply):
+        scheme, _, rest = request.headers.get("Authorization", "").partition(" ")
+        given = parse_keqv_list(parse_http_list(rest)) if scheme == "Digest" else {}
+        if given.get("nonce") in uses:
+            middle = [given[name] for name in ("nonce", "nc", "cnonce", "qop")]
+            secret, asked = sha256("ann", "data", PASSWORD), sha256(request.method, request.target)
+            assert given["response"] == sha256(secret, *middle, asked)
+            uses[given["nonce"]] += 1
+            if uses[given["nonce"]] <= 2:
+                moved = Reply.of(302, location=other.url + DAY)
+                return moved if request.path == f"/{DAY}" else None
+        uses[nonce := next(nonces)] = 0
+        digest = f'Digest realm="data", qop="auth", algorithm=SHA-256, nonce="{nonce}"'
+        return Reply.of(401, www_authenticate=digest + ", stale=true" * bool(given))
+
+    site.meddle = guard
+    url = site.url.replace("//", f"//ann:{PASSWORD}@")
+    assert cdffs("check", "--connections", "1", url).stdout == "6 checked, 0 damaged\n"
+    assert len(site.requests) == 10 + 5, "each nonce serves two requests"
+    assert [request.headers["Authorization"] for request in other.requests] == [None]
+
+
+@pytest.mark.no_fuse
+@pytest.mark.parametrize(("login", "requests"), [("", 1), ("ann:wrong@", 2)])
+def test_a_refusal_says_whether_there_was_a_login(site, login, requests):
+    site.meddle = lambda *_: Reply.of(401, www_authenticate='Digest realm="data", nonce="1"')
+    said = cdffs("check", site.url.replace("//", f"//{login}")).stderr
+    assert "401" in said
+    assert ("anonymous" in said, len(site.requests)) == (not login, requests)

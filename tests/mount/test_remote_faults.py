@@ -79,7 +79,7 @@ def test_retry_after_is_honoured(site, mount):
 
 
 LISTING_FAULTS = {
-    "503": lambda _: Reply.of(503, retry_after="3600"),
+    "418": lambda _: Reply.of(418),
     "is listed, but the server answered 404": lambda _: Reply.of(404),
     "login page": lambda _: LOGIN,
     "no directory index": lambda _: page("<html>Back soon</html>"),
@@ -90,7 +90,7 @@ LISTING_FAULTS = {
     "came as gzip": with_headers(content_encoding="gzip"),
 }
 FILE_FAULTS = {
-    "503": LISTING_FAULTS["503"],
+    "418": LISTING_FAULTS["418"],
     "is listed, but the server answered 404": lambda _: Reply.of(404),
     "a web page": lambda _: LOGIN,
     "a message": lambda _: Reply.of(200, b'{"error": "token expired"}'),

@@ -1,6 +1,7 @@
 """The same archive from Apache, nginx over TLS, Python's http.server and an S3 server."""
 
 import errno
+import hashlib
 import os
 import re
 import shutil
@@ -20,7 +21,6 @@ from support import DEMO, FIXTURES, ROOT, build, nasa, pages, servers
 from support.checks import assert_equal, sh
 from support.mounts import CDFFS, cdffs, detach, mounted, status
 from support.remote import MIB, age, big, descriptor, years
-from support.web import Reply
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -130,6 +130,15 @@ def test_a_wrong_certificate_is_named(root, tmp_path, monkeypatch, subject, is_t
     assert cause in result.stderr
 
 
+def test_apache_takes_a_digest_login(root, home, tmp_path):
+    merged, values = years(root), big(root / "a b.cdf")
+    (root / "users").write_text(f"ann:data:{hashlib.md5(b'ann:data:sesame').hexdigest()}\n")
+    (home / ".netrc").write_text(f"machine {servers.HOST} login ann password sesame\n")
+    with servers.apache(root, tmp_path, root / "users") as url, mounted(f"{url}?a=b") as point:
+        assert_equal(np.load(point / "@merged/sc/B.npy"), merged)
+        assert_equal(np.load(point / "a b.cdf/B.npy"), values)
+
+
 @pytest.mark.no_fuse
 def test_https_proxy_is_asked_for_a_tunnel(root, tmp_path, monkeypatch):
     years(root, 1)
@@ -180,30 +189,38 @@ def test_a_wrong_bucket_or_key_is_named(endpoint, tmp_path, monkeypatch):
         assert result.returncode == 1
         return result.stderr
 
-    assert "AccessDenied" in refusal("s3://private")
+    assert "(AccessDenied) to an anonymous request" in refusal("s3://private")
     use_keys(monkeypatch, endpoint)
     assert "NoSuchBucket" in refusal("s3://absent/a")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
     said = refusal("s3://private")
     assert "SignatureDoesNotMatch" in said
     assert endpoint.key not in said
+    assert "anonymous" not in said
 
 
 @pytest.mark.no_fuse
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("<IsTruncated>true</IsTruncated>", "no sound listing"),
-        ("<NextContinuationToken>same</NextContinuationToken>", "in a circle"),
-        ("<Contents><Key>elsewhere/a.cdf</Key></Contents>", "from another directory"),
-        ("<CommonPrefixes><Prefix>top/../</Prefix></CommonPrefixes>", '".." is left out'),
-    ],
-)
-def test_a_bucket_s_broken_listing_is_named(site, monkeypatch, content, cause):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", site.url)
-    top = '<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/">'
-    site.meddle = lambda *_: Reply.of(200, f"{top}{content}</ListBucketResult>".encode())
-    assert cause in cdffs("check", "s3://bucket/top/").stderr
+def test_a_profile_gives_keys_and_a_server(s3, root, home, monkeypatch):
+    years(root, 1)
+    s3.upload(root, "/private/a +b")
+    (home / ".aws").mkdir()
+    (home / ".aws/config").write_text(f"[profile lab]\nendpoint_url = {s3.url}\n")
+    keys = f"aws_access_key_id = {s3.key}\naws_secret_access_key = {s3.secret}\n"
+    (home / ".aws/credentials").write_text(f"[lab]\n{keys}")
+    monkeypatch.setenv("AWS_PROFILE", "lab")
+    # If the profile were ignored, this keeps the request from going to Amazon.
+    monkeypatch.setenv("https_proxy", s3.url)
+    for flags in ([], ["--requester-pays"]):
+        assert cdffs("check", "s3://private/a +b", *flags).stdout == "2 checked, 0 damaged\n"
+
+
+@pytest.mark.no_fuse
+def test_a_bad_token_does_not_close_a_public_bucket(endpoint, root, monkeypatch):
+    years(root, 1)
+    endpoint.upload(root, "/public/open")
+    use_keys(monkeypatch, endpoint)
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "over")
+    assert cdffs("check", "s3://public/open").stdout == "2 checked, 0 damaged\n"
 
 
 def test_the_manual_s_recipes_run(endpoint, root, tmp_path):

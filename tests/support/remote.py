@@ -34,6 +34,13 @@ def site(archive: Path, home: Path) -> Iterator[web.Site]:
         yield served
 
 
+@pytest.fixture
+def other(archive: Path, home: Path) -> Iterator[web.Site]:
+    """The same archive on another host."""
+    with web.serving(archive, "127.0.0.2") as served:
+        yield served
+
+
 def big(path: Path, mebibytes: int = 5, start: int = 0) -> np.ndarray:
     """Writes a synthetic CDF whose `B` counts up from `start`, in records of 4 KiB."""
     values = np.arange(start, start + mebibytes * MIB // 4, dtype="<i4").reshape(-1, 1024)

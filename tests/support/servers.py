@@ -66,10 +66,12 @@ def python_server(root: Path, state: Path) -> Iterator[str]:
 
 
 @contextmanager
-def apache(root: Path, state: Path) -> Iterator[str]:
-    """Its index cuts names and rounds sizes. Every user must be able to read `root`."""
+def apache(root: Path, state: Path, digest_users: Path | None = None) -> Iterator[str]:
+    """Its index cuts names and rounds sizes. Every user must be able to read `root`, and
+    `digest_users`, which holds the logins of the realm `data`."""
     port, program = free_port(), _program("apache2")
     modules = ["mpm_event", "authz_core", "autoindex", "dir", "mime", "filter", "deflate"]
+    modules += ["auth_digest", "authn_core", "authn_file", "authz_user"]
     lines = [f"LoadModule {it}_module /usr/lib/apache2/modules/mod_{it}.so" for it in modules]
     lines += [
         f"ServerName {HOST}",
@@ -86,6 +88,9 @@ def apache(root: Path, state: Path) -> Iterator[str]:
         "AddEncoding gzip .gz",
         "AddOutputFilterByType DEFLATE text/html",
     ]
+    if digest_users:
+        lines += ["<Location />", "AuthType Digest", "AuthName data", "Require valid-user"]
+        lines += [f"AuthUserFile {digest_users}", "</Location>"]
     (state / "apache.conf").write_text("\n".join(lines) + "\n")
     with _running([program, "-d", state, "-f", "apache.conf", "-DFOREGROUND"], port, state):
         yield f"http://{HOST}:{port}/"

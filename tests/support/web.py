@@ -20,6 +20,7 @@ class Request:
     headers: Message
     port: int
     """The client's, which tells one connection from another."""
+    body: bytes
 
     @property
     def path(self) -> str:
@@ -102,7 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         site = self.server.site
-        request = Request(self.command, self.path, self.headers, self.client_address[1])
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(self.command, self.path, self.headers, self.client_address[1], body)
         site.requests.append(request)
         reply = site.reply_to(request)
         reply = site.meddle(request, reply) or reply
@@ -119,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(piece)
         self.close_connection = reply.headers.get("content-length") != str(length)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

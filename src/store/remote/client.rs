@@ -1,140 +1,169 @@
-//! Requests with their redirects, and the limit on how many are in flight.
+//! Sends requests: directly or through the proxy that curl would use, and with whom TLS trusts.
+//!
+//! Redirects are followed here and not by ureq, since each step needs its own credentials: another
+//! host's entry in `~/.netrc`, a digest of the new path, or a query without our token.
 
+use std::net::IpAddr;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
-use ureq::http::Method;
+use ipnet::IpNet;
+use ureq::http::{self, HeaderMap, Method, Uri};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Proxy};
 use url::Url;
 
 use super::fault::{Attempt, Fault, refusal};
-use super::login::{Logins, is_downgrade, is_same_server, without_login};
 use super::reply::Reply;
-use super::route::{Headers, Routes};
+use super::settings::variable;
 use super::{limits, traffic};
-use crate::base::Result;
+use crate::base::{Result, error};
 
-/// The parameters of a signed S3 URL that no other host may see.
-const SECRET_PARAMETERS: [&str; 2] = ["X-Amz-Signature", "X-Amz-Security-Token"];
-
-pub struct Request {
-    pub method: Method,
-    pub headers: Headers,
+pub enum Request {
+    Head,
+    Get,
+    GetRange(Range<u64>),
 }
 
 impl Request {
-    pub fn get() -> Self {
-        Self { method: Method::GET, headers: Vec::new() }
-    }
-
-    pub fn head() -> Self {
-        Self { method: Method::HEAD, headers: Vec::new() }
+    pub fn method(&self) -> Method {
+        if matches!(self, Self::Head) { Method::HEAD } else { Method::GET }
     }
 }
 
+/// Each agent keeps its own connections alive, and shares them with its clones.
+#[derive(Clone, Debug)]
 pub struct Client {
-    routes: Routes,
-    queue: Mutex<Queue>,
-    turn_ended: Condvar,
+    direct: Agent,
+    for_http: Agent,
+    for_https: Agent,
+    /// The hosts that are reached without a proxy.
+    no_proxy: String,
+    /// Whether the user accepts the charges of buckets that bill their readers.
+    pub requester_pays: bool,
 }
-
-/// Requests are numbered as they come, and start in that order.
-struct Queue {
-    next: u64,
-    /// Those below this number may start.
-    admitted: u64,
-}
-
-/// The right to have one request in flight.
-pub struct Turn<'a>(&'a Client);
 
 impl Client {
-    pub fn new(connections: usize) -> Result<Self> {
+    pub fn new(requester_pays: bool) -> Result<Self> {
+        let tls = trusted_authorities()?;
+        let agent = |proxy: Option<Proxy>| {
+            Agent::config_builder()
+                .proxy(proxy)
+                .tls_config(tls.clone())
+                .user_agent(concat!("cdffs/", env!("CARGO_PKG_VERSION")))
+                .accept_encoding("identity")
+                .http_status_as_error(false)
+                .max_redirects(0)
+                .max_idle_connections(2 * limits::CONNECTIONS)
+                .max_idle_connections_per_host(limits::CONNECTIONS)
+                .timeout_resolve(Some(limits::CONNECT_TIME))
+                .timeout_connect(Some(limits::CONNECT_TIME))
+                .timeout_send_request(Some(limits::SILENCE))
+                .timeout_recv_response(Some(limits::SILENCE))
+                .timeout_per_read(Some(limits::SILENCE))
+                .build()
+                .new_agent()
+        };
+        // Like curl, this ignores HTTP_PROXY, which a client of a CGI program can set.
+        let for_http = proxy_in(&["http_proxy", "all_proxy", "ALL_PROXY"])?;
+        let for_https = proxy_in(&["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"])?;
         Ok(Self {
-            routes: Routes::from_environment(connections)?,
-            queue: Mutex::new(Queue { next: 0, admitted: connections as u64 }),
-            turn_ended: Condvar::new(),
+            direct: agent(None),
+            for_http: agent(for_http),
+            for_https: agent(for_https),
+            no_proxy: variable("no_proxy").or_else(|| variable("NO_PROXY")).unwrap_or_default(),
+            requester_pays,
         })
     }
 
-    pub fn wait_for_turn(&self) -> Turn<'_> {
-        let mut queue = self.queue.lock();
-        let number = queue.next;
-        queue.next += 1;
-        self.turn_ended.wait_while(&mut queue, |queue| number >= queue.admitted);
-        Turn(self)
-    }
-}
-
-impl Turn<'_> {
-    /// The reply at the end of any redirects, whatever its status.
-    pub fn send(&self, first: &Url, request: &Request, logins: Option<&Logins>) -> Attempt<Reply> {
-        let (mut url, start) = (first.clone(), Instant::now());
-        for _ in 0..=limits::REDIRECTS {
-            let mut headers = request.headers.clone();
-            if let Some(login) = logins.and_then(|logins| logins.for_url(&url)) {
-                headers.push(("authorization", login.header()));
-            }
-            traffic::counters().requests += 1;
-            let response = self.0.routes.send(&request.method, &url, &headers)?;
-            let mut reply = Reply::new(url, response);
-            let is_redirect = matches!(reply.status().as_u16(), 301..=303 | 307 | 308);
-            // S3 names another region in this way, for which the request must be signed anew.
-            let names_region = reply.header("x-amz-bucket-region").is_some() && logins.is_none();
-            let Some(location) = reply.header("location").filter(|_| is_redirect && !names_region)
-            else {
-                return Ok(reply);
-            };
-            let next = reply.url.join(location).ok();
-            let Some(next) = next.filter(|next| matches!(next.scheme(), "http" | "https")) else {
-                return Err(refusal!("it redirects to something that is no HTTP URL"));
-            };
-            url = match logins {
-                Some(_) => without_token_of(first, without_login(next)),
-                None => without_signature_of(first, without_login(next)),
-            };
-            reply.short_body();
-            if start.elapsed() >= limits::SILENCE {
-                return Err(Fault::Silent("timed out following the server's redirects".into()));
-            }
+    pub fn agent_for(&self, uri: &Uri) -> &Agent {
+        match uri.scheme_str() {
+            _ if is_listed(uri.host().unwrap_or_default(), &self.no_proxy) => &self.direct,
+            Some("https") => &self.for_https,
+            _ => &self.for_http,
         }
-        Err(refusal!("it redirects more than {} times", limits::REDIRECTS))
+    }
+
+    /// Makes one request, and follows no redirect.
+    pub fn send(&self, request: &Request, url: Url, headers: HeaderMap) -> Attempt<Reply> {
+        let mut builder = http::Request::builder().method(request.method()).uri(url.as_str());
+        if let Request::GetRange(range) = request {
+            builder = builder.header("range", format!("bytes={}-{}", range.start, range.end - 1));
+        }
+        let mut built = builder.body(()).map_err(ureq::Error::from)?;
+        built.headers_mut().extend(headers);
+        traffic::counters().requests += 1;
+        Ok(Reply::new(url, self.agent_for(built.uri()).run(built)?))
     }
 }
 
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        self.0.queue.lock().admitted += 1;
-        self.0.turn_ended.notify_all();
+/// The reply at the end of any redirects, whatever its status. `send` makes each request.
+pub fn follow_redirects(mut reply: Reply, send: impl Fn(Url) -> Attempt<Reply>) -> Attempt<Reply> {
+    let (start, mut followed) = (Instant::now(), 0);
+    while matches!(reply.status().as_u16(), 301..=303 | 307 | 308)
+        && let Some(location) = reply.header("location")
+    {
+        let next = reply.url.join(location).ok();
+        let Some(next) = next.filter(|next| matches!(next.scheme(), "http" | "https")) else {
+            return Err(refusal!("it redirects to something that is no HTTP URL"));
+        };
+        if followed == limits::REDIRECTS {
+            return Err(refusal!("it redirects more than {followed} times"));
+        }
+        reply.short_body();
+        if start.elapsed() >= limits::SILENCE {
+            return Err(Fault::Silent("timed out following the server's redirects".into()));
+        }
+        reply = send(without_login(next))?;
+        followed += 1;
     }
+    Ok(reply)
 }
 
-/// A web source's query may be a token, which a redirect must not carry elsewhere.
-fn without_token_of(first: &Url, mut next: Url) -> Url {
-    if first.query().is_none() || is_same_server(first, &next) && !is_downgrade(first, &next) {
-        return next;
+pub fn without_login(mut url: Url) -> Url {
+    // These fail only for a URL that has no host, and so no login.
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
+    url.set_fragment(None);
+    url
+}
+
+/// The system's, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
+fn trusted_authorities() -> Result<TlsConfig> {
+    let found = rustls_native_certs::load_native_certs();
+    if let (Some(file), []) = (variable("SSL_CERT_FILE"), &found.certs[..]) {
+        return Err(error!(Invalid, "SSL_CERT_FILE: no certificate can be read from {file}"));
     }
-    let is_ours = |text: &str| {
-        let mut pairs = url::form_urlencoded::parse(text.as_bytes());
-        pairs.any(|pair| first.query_pairs().any(|ours| ours == pair))
+    let roots: Vec<_> =
+        found.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+    #[expect(deprecated, reason = "the post-quantum provider is a far bigger C library to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    Ok(TlsConfig::builder()
+        .root_certs(RootCerts::new_with_certs(&roots))
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
+        .build())
+}
+
+/// The proxy in the first of these variables that is set.
+fn proxy_in(names: &[&str]) -> Result<Option<Proxy>> {
+    let Some((name, value)) = names.iter().find_map(|name| Some((name, variable(name)?))) else {
+        return Ok(None);
     };
-    drop_parameters(&mut next, is_ours);
-    next
+    Proxy::new(&value).map(Some).map_err(|_| error!(Invalid, "{name} is not the URL of a proxy"))
 }
 
-/// A server that redirects often repeats the query, and with it our signature.
-fn without_signature_of(first: &Url, mut next: Url) -> Url {
-    let mut secrets = first.query_pairs().filter(|(name, _)| SECRET_PARAMETERS.contains(&&**name));
-    let is_repeated = secrets.any(|secret| next.query_pairs().any(|pair| pair == secret));
-    let is_home = is_same_server(first, &next) && first.scheme() == next.scheme();
-    if is_repeated && !is_home {
-        drop_parameters(&mut next, |pair| pair.starts_with("X-Amz-"));
-    }
-    next
-}
-
-fn drop_parameters(url: &mut Url, is_dropped: impl Fn(&str) -> bool) {
-    let parameters = url.query().unwrap_or_default().split('&');
-    let kept: Vec<_> = parameters.filter(|pair| !is_dropped(pair)).collect();
-    let query = kept.join("&");
-    url.set_query(Some(&*query).filter(|query| !query.is_empty()));
+/// Whether a list in the form of `no_proxy` has this host, a domain above it, or its network.
+/// ureq's own lists know no networks, and take a bare domain for one host.
+pub fn is_listed(host: &str, list: &str) -> bool {
+    let host = host.trim_matches(['[', ']', '.']);
+    list.split([',', ' ']).filter(|entry| !entry.is_empty()).any(|entry| {
+        let entry = entry.trim_matches(['[', ']', '.']).to_ascii_lowercase();
+        match (host.parse::<IpAddr>(), entry.parse::<IpNet>()) {
+            _ if entry == "*" => true,
+            (Ok(address), Ok(network)) => network.contains(&address),
+            (Ok(address), Err(_)) => entry.parse() == Ok(address),
+            (Err(_), _) => host == entry || host.ends_with(&format!(".{entry}")),
+        }
+    })
 }

@@ -9,14 +9,14 @@ use std::time::Duration;
 use ureq::http::StatusCode;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::client::{Request, Turn};
+use super::client::{Client, Request};
 use super::fault::{Attempt, Fault, refusal};
 use super::limits;
 use super::reply::Reply;
 use super::server::Server;
 use super::site::Site;
 use super::version::{
-    Fetched, Validators, Version, modified_of, range_request, size_in_content_range, time_to_settle,
+    Fetched, Validators, Version, modified_of, size_in_content_range, time_to_settle,
 };
 use crate::base::bytes::temporary_file;
 use crate::base::{Error, Id, Result, error};
@@ -53,10 +53,10 @@ impl Download<'_> {
     /// The file's version as it is now, and at least its first block.
     pub fn start(&self) -> Result<(Version, Received)> {
         let mut doubted = None;
-        let mut start = self.ask(|turn| self.try_start(turn, &mut doubted))?;
+        let mut start = self.ask(|client| self.try_start(client, &mut doubted))?;
         if let Start::Unsettled(wait) = start {
             std::thread::sleep(wait);
-            start = self.ask(|turn| self.try_start(turn, &mut doubted))?;
+            start = self.ask(|client| self.try_start(client, &mut doubted))?;
         }
         match start {
             Start::Known(version, received) => Ok((version, received)),
@@ -66,7 +66,7 @@ impl Download<'_> {
 
     pub fn whole(&self) -> Result<(Version, Received)> {
         let mut doubted = None;
-        self.ask(|turn| self.accept_whole(&mut self.send(turn, &Request::get())?, &mut doubted))
+        self.ask(|client| self.accept_whole(&mut self.send(client, &Request::Get)?, &mut doubted))
     }
 
     /// A body that ends with its connection counts once it has come twice. `doubted` is the last.
@@ -94,16 +94,16 @@ impl Download<'_> {
         if version.validators.is_empty() {
             return Ok(false);
         }
-        self.ask(|turn| {
+        self.ask(|client| {
             if version.fetched != Fetched::InParts {
-                return match self.send(turn, &Request::head()) {
+                return match self.send(client, &Request::Head) {
                     Ok(reply) => Ok(version.matches(&reply, reply.length())),
                     // Not every server allows HEAD. The request that follows tells what is wrong.
-                    Err(Fault::Lasting(_)) => Ok(false),
+                    Err(Fault::Lasting(_) | Fault::Denied(_)) => Ok(false),
                     Err(fault) => Err(fault),
                 };
             }
-            let mut reply = self.send(turn, &range_request(&(0..1)))?;
+            let mut reply = self.send(client, &Request::GetRange(0..1))?;
             let size = match reply.status() {
                 StatusCode::PARTIAL_CONTENT => Some(size_in_content_range(&reply, &(0..1))?),
                 StatusCode::OK => reply.length(),
@@ -116,8 +116,8 @@ impl Download<'_> {
 
     /// One block of a version that is fetched in parts, or all of it if the server sends that.
     pub fn part(&self, version: &Version, range: &Range<u64>) -> Result<Received> {
-        self.ask(|turn| {
-            let mut reply = self.send(turn, &version.request_for(range))?;
+        self.ask(|client| {
+            let mut reply = self.send(client, &Request::GetRange(range.clone()))?;
             let size = match reply.status() {
                 StatusCode::PARTIAL_CONTENT => Some(size_in_content_range(&reply, range)?),
                 StatusCode::OK => reply.length(),
@@ -137,12 +137,12 @@ impl Download<'_> {
         })
     }
 
-    fn ask<T>(&self, attempt: impl FnMut(&Turn) -> Attempt<T>) -> Result<T> {
+    fn ask<T>(&self, attempt: impl FnMut(&Client) -> Attempt<T>) -> Result<T> {
         self.server.ask(&self.site.address(self.path), attempt)
     }
 
-    fn send(&self, turn: &Turn, request: &Request) -> Attempt<Reply> {
-        let reply = self.site.request_file(turn, self.path, request)?;
+    fn send(&self, client: &Client, request: &Request) -> Attempt<Reply> {
+        let reply = self.site.request_file(client, self.path, request)?;
         // Apache can be set up to call a .gz file's own compression an encoding.
         let is_gz = self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
         match reply.encoding() {
@@ -152,8 +152,8 @@ impl Download<'_> {
         }
     }
 
-    fn try_start(&self, turn: &Turn, doubted: &mut Option<Id>) -> Attempt<Start> {
-        let mut reply = self.send(turn, &range_request(&(0..BLOCK)))?;
+    fn try_start(&self, client: &Client, doubted: &mut Option<Id>) -> Attempt<Start> {
+        let mut reply = self.send(client, &Request::GetRange(0..BLOCK))?;
         match reply.status() {
             StatusCode::PARTIAL_CONTENT => {}
             // The file is empty, if the server is right. Asking for all of it tells.
@@ -188,7 +188,7 @@ impl Download<'_> {
 
 fn read_whole(reply: &mut Reply) -> Attempt<(Version, Received)> {
     if reply.status() != StatusCode::OK {
-        return Err(reply.fault(None));
+        return Err(reply.fault());
     }
     let too_big = || {
         let most = limits::DOWNLOAD_BYTES >> 30;

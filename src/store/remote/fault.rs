@@ -11,14 +11,16 @@ pub type Attempt<T> = Result<T, Fault>;
 pub enum Fault {
     /// Asking again would change nothing.
     Lasting(Error),
+    /// Only other credentials could help.
+    Denied(String),
     /// No connection was made.
     Unreachable(String),
     /// The server stopped sending.
     Silent(String),
-    /// A reset, a reply that was cut short, or a status such as 503.
+    /// A reset, a reply that was cut short, or a status such as 500.
     Passing(String),
-    /// The server has said when to ask again.
-    Later { cause: String, wait: Duration },
+    /// The server wants fewer requests, and may have said how long to wait.
+    Overloaded { cause: String, retry_after: Option<Duration> },
 }
 
 impl From<Error> for Fault {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+/// The most that `--connections` takes.
+pub const CONNECTIONS: usize = 64;
 pub const REDIRECTS: usize = 10;
 /// One page of an index or of a bucket's keys.
 pub const PAGE_BYTES: u64 = 64 << 20;

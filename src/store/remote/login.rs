@@ -3,11 +3,19 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use http_auth::{PasswordClient, PasswordParams};
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
-use url::Url;
+use ureq::http::{HeaderMap, HeaderValue, StatusCode};
+use url::{Position, Url};
 
+use super::client::{Client, Request, without_login};
+use super::fault::{Attempt, refusal};
+use super::reply::Reply;
 use super::settings::variable;
+
+/// For one request. A nonce can go stale again while other requests use it.
+const MAX_CHALLENGES: usize = 3;
 
 /// It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, Default)]
@@ -17,8 +25,26 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn header(&self) -> String {
-        format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{}", self.user, self.password)))
+    /// Without a challenge to answer, it is a Basic login.
+    fn headers(
+        &self,
+        challenge: Option<&mut PasswordClient>,
+        request: &Request,
+        url: &Url,
+    ) -> Attempt<HeaderMap> {
+        let answer = match challenge {
+            None => Ok(http_auth::basic::encode_credentials(&self.user, &self.password)),
+            Some(challenge) => challenge.respond(&PasswordParams {
+                username: &self.user,
+                password: &self.password,
+                uri: &url[Position::BeforePath..],
+                method: request.method().as_str(),
+                body: Some(&[]),
+            }),
+        };
+        let value = answer.ok().and_then(|answer| HeaderValue::try_from(answer).ok());
+        let value = value.ok_or_else(|| refusal!("the server's challenge cannot be answered"))?;
+        Ok(HeaderMap::from_iter([(ureq::http::header::AUTHORIZATION, value)]))
     }
 }
 
@@ -28,6 +54,8 @@ pub struct Logins {
     for_home: Option<Login>,
     /// A redirect to one of these gets that host's own login.
     other_hosts: HashMap<String, Login>,
+    /// Each host's last, so that only the first request is made twice.
+    challenges: Mutex<HashMap<String, PasswordClient>>,
 }
 
 impl Logins {
@@ -44,7 +72,36 @@ impl Logins {
                 Some(stored.unwrap_or(Login { user, password: String::new() }))
             }
         };
-        Self { home: without_login(source.clone()), for_home, other_hosts: machines }
+        let home = without_login(source.clone());
+        Self { home, for_home, other_hosts: machines, challenges: Mutex::default() }
+    }
+
+    /// Sends a request with the login for its URL, if there is one, in the way that the server asks.
+    pub fn send(&self, client: &Client, request: &Request, url: Url) -> Attempt<Reply> {
+        let Some(login) = self.for_url(&url) else {
+            return client.send(request, url, HeaderMap::new());
+        };
+        let host = url.host_str().unwrap_or_default();
+        let headers = login.headers(self.challenges.lock().get_mut(host), request, &url)?;
+        let was_digest = headers.values().any(|value| value.as_bytes().starts_with(b"Digest"));
+        let mut reply = client.send(request, url.clone(), headers)?;
+        for answered in 0..MAX_CHALLENGES {
+            let is_new = |challenge: &PasswordClient| match challenge {
+                PasswordClient::Digest(digest) => answered == 0 || digest.stale(),
+                _ => answered == 0 && was_digest,
+            };
+            let offers = reply.headers().get_all("www-authenticate");
+            let challenge = PasswordClient::try_from(offers).ok().filter(is_new);
+            let (StatusCode::UNAUTHORIZED, Some(mut challenge)) = (reply.status(), challenge)
+            else {
+                break;
+            };
+            reply.short_body();
+            let headers = login.headers(Some(&mut challenge), request, &url)?;
+            reply = client.send(request, url.clone(), headers)?;
+            self.challenges.lock().insert(host.into(), challenge);
+        }
+        Ok(reply)
     }
 
     pub fn for_url(&self, url: &Url) -> Option<&Login> {
@@ -69,14 +126,6 @@ pub fn is_same_server(a: &Url, b: &Url) -> bool {
 
 pub fn is_downgrade(from: &Url, to: &Url) -> bool {
     from.scheme() == "https" && to.scheme() != "https"
-}
-
-pub fn without_login(mut url: Url) -> Url {
-    // These fail only for a URL that has no host, and so no login.
-    let _ = url.set_username("");
-    let _ = url.set_password(None);
-    url.set_fragment(None);
-    url
 }
 
 /// The text of `$NETRC` or `~/.netrc`, which is empty if there is none.

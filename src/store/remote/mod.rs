@@ -7,6 +7,7 @@
 
 mod changes;
 mod client;
+mod credentials;
 mod disk;
 mod download;
 mod entry;
@@ -19,14 +20,15 @@ mod login;
 mod network;
 mod records;
 mod reply;
-mod route;
 mod s3;
+mod s3_xml;
 mod server;
 mod settings;
 mod site;
 mod store;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod traffic;
 mod version;
 mod web;

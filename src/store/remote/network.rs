@@ -1,11 +1,13 @@
 //! From a URL to a store. All stores of a process share its connections and its disk cache.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use url::Url;
 
 use super::client::Client;
@@ -20,6 +22,7 @@ use super::server::{PATIENCE, Server};
 use super::settings::{RemoteSettings, variable};
 use super::site::Site;
 use super::store::RemoteStore;
+use super::throttle::Throttle;
 use super::web::WebSite;
 use crate::base::{Result, ensure, error};
 use crate::store::interface::Store;
@@ -83,7 +86,10 @@ impl Target {
 
 pub struct Network {
     /// `None` when offline.
-    client: Option<Arc<Client>>,
+    client: Option<Client>,
+    connections: Option<usize>,
+    /// By the server's name.
+    throttles: Mutex<HashMap<String, Arc<Throttle>>>,
     disk: Arc<DiskCache>,
     /// `None` trusts the cache for ever.
     trusted_for: Option<Duration>,
@@ -102,9 +108,12 @@ impl Network {
             "the mount would hide its own cache, {}; give another --cache-dir",
             directory.display()
         );
-        let client = (!settings.offline).then(|| Client::new(settings.connections)).transpose()?;
+        let client =
+            (!settings.offline).then(|| Client::new(settings.requester_pays)).transpose()?;
         Ok(Self {
-            client: client.map(Arc::new),
+            client,
+            connections: settings.connections,
+            throttles: Mutex::default(),
             disk: Arc::new(DiskCache::new(&directory, settings.disk_cache_size)?),
             trusted_for: (!settings.offline).then_some(settings.refresh),
         })
@@ -112,11 +121,17 @@ impl Network {
 
     /// A store whose root is `path`. It fails unless the server has something of this kind there.
     pub fn connect(&self, target: &Target, path: &Path, kind: FileKind) -> Result<Arc<dyn Store>> {
-        let server = Server::new(self.client.clone(), PATIENCE);
+        let server = Server::new(self.client.clone(), self.throttle_of(&*target.site), PATIENCE);
         let versions = Records::new(self.disk.clone(), self.trusted_for);
         let listings = Records::new(self.disk.clone(), self.trusted_for);
         let files = SiteFiles::new(target.site.clone(), server, versions, self.disk.clone());
         Ok(Arc::new(RemoteStore::connect(Arc::new(files), listings, path.into(), kind)?))
+    }
+
+    fn throttle_of(&self, site: &dyn Site) -> Arc<Throttle> {
+        let connections = self.connections.unwrap_or(site.default_connections());
+        let new = || Arc::new(Throttle::new(connections));
+        self.throttles.lock().entry(site.server_name()).or_insert_with(new).clone()
     }
 }
 

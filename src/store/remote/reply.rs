@@ -4,12 +4,12 @@ use std::io::Read;
 use std::time::{Duration, Instant, SystemTime};
 
 use ureq::Body;
-use ureq::http::{Response, StatusCode};
+use ureq::http::{HeaderMap, Response, StatusCode};
 use url::Url;
 
 use super::fault::{Attempt, Fault, refusal};
 use super::{limits, traffic};
-use crate::base::{Error, Kind, error};
+use crate::base::error;
 
 pub struct Reply {
     /// Where it came from, after any redirects.
@@ -26,8 +26,12 @@ impl Reply {
         self.response.status()
     }
 
+    pub fn headers(&self) -> &HeaderMap {
+        self.response.headers()
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.response.headers().get(name)?.to_str().ok().map(str::trim)
+        self.headers().get(name)?.to_str().ok().map(str::trim)
     }
 
     pub fn date(&self, name: &str) -> Option<SystemTime> {
@@ -99,7 +103,7 @@ impl Reply {
     /// The body of a listing.
     pub fn page(&mut self) -> Attempt<Vec<u8>> {
         if self.status() != StatusCode::OK {
-            return Err(self.fault(None));
+            return Err(self.fault());
         }
         if let Some(encoding) = self.encoding() {
             return Err(refusal!("the listing came as {encoding}, which was not asked for"));
@@ -138,18 +142,24 @@ impl Reply {
         bytes
     }
 
-    /// What a status that was not hoped for means. `detail` is the server's own word for it.
-    pub fn fault(&self, detail: Option<&str>) -> Fault {
+    /// What a status that was not hoped for means.
+    pub fn fault(&self) -> Fault {
         let status = self.status();
-        let reason = detail.or(status.canonical_reason()).unwrap_or("no known status");
-        let cause = format!("the server answered {} ({reason})", status.as_u16());
-        match (status.as_u16(), self.retry_after()) {
+        self.fault_as(status.as_u16(), status.canonical_reason().unwrap_or("no known status"))
+    }
+
+    /// As [`Self::fault`], where the body has given a `reason` that stands for another status.
+    pub fn fault_as(&self, meant: u16, reason: &str) -> Fault {
+        let cause = format!("the server answered {} ({reason})", self.status().as_u16());
+        match (meant, self.retry_after()) {
             (404 | 410, _) => error!(NotFound, "{cause}").into(),
-            // Not `Denied`, which a merge takes for a lasting fact and goes on without the file. A
-            // server also says this when a token has expired, or when it has had enough of us.
-            (401 | 403, _) => Error::new(Kind::Os(nix::libc::EACCES), cause).into(),
-            (408 | 429 | 500..=599, Some(wait)) => Fault::Later { cause, wait },
-            (408 | 429 | 500..=599, None) => Fault::Passing(cause),
+            (402.., retry_after @ Some(wait)) => {
+                let cause = format!("{cause}, and asks for a wait of {} s", wait.as_secs());
+                Fault::Overloaded { cause, retry_after }
+            }
+            (429 | 503, None) => Fault::Overloaded { cause, retry_after: None },
+            (401 | 403, _) => Fault::Denied(cause),
+            (408 | 500..=599, _) => Fault::Passing(cause),
             _ => refusal!("{cause}"),
         }
     }

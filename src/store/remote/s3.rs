@@ -1,147 +1,160 @@
-//! An S3 bucket, whose directories are the prefixes of its keys. Keys to sign with come from the
-//! environment alone.
+//! An S3 bucket, whose directories are the prefixes of its keys.
+//!
+//! S3 refuses bad keys even where it needs none, and most archives are public. So a request that is
+//! refused is made again with keys that are loaded afresh, and then with none.
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use instant_xml::FromXml;
 use parking_lot::Mutex;
-use rusty_s3::actions::{ListObjectsV2, ListObjectsV2Response};
-use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
-use ureq::http::Method;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqsign_aws_v4::Credential;
+use ureq::http::{HeaderMap, HeaderValue};
 use url::Url;
 
-use super::client::{Request, Turn};
-use super::fault::{Attempt, Fault, refusal};
+use super::client::{Client, Request, follow_redirects, without_login};
+use super::credentials::Credentials;
+use super::fault::{Attempt, Fault};
 use super::limits;
 use super::listing::Listing;
-use super::login::without_login;
 use super::reply::Reply;
+use super::s3_xml::{KeyPage, S3Error};
 use super::server::Server;
 use super::settings::variable;
-use super::site::{Site, is_answer};
+use super::site::{ESCAPED_IN_PATH, Site, is_answer};
 use crate::base::{Id, Result, ensure, error};
 use crate::store::stat::FileKind;
-
-/// Each attempt is signed anew. This allows for a clock that is behind.
-const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
 
 pub struct S3Site {
     name: String,
     /// `None` for Amazon's own.
     endpoint: Option<Url>,
-    credentials: Option<Credentials>,
-    /// It changes if the server names another region.
-    bucket: Mutex<Arc<Bucket>>,
-}
-
-/// Of an error's document, only the code is shown, since the rest may repeat a credential.
-#[derive(FromXml)]
-#[xml(rename = "Error")]
-struct ErrorDocument {
-    #[xml(rename = "Code")]
-    code: String,
-    #[xml(rename = "Region")]
-    region: Option<String>,
+    /// It changes if the server names another.
+    region: Mutex<String>,
+    credentials: Credentials,
+    /// Whether a request without keys has passed where they were refused.
+    is_public: AtomicBool,
 }
 
 impl S3Site {
     pub fn from_environment(name: &str) -> Result<Self> {
-        let endpoint = variable("AWS_ENDPOINT_URL_S3").or_else(|| variable("AWS_ENDPOINT_URL"));
+        let credentials = Credentials::from_environment();
+        let profile = credentials.profile();
+        let setting = |variables: [&str; 2], name| {
+            let in_profile = || profile.as_ref()?.get(name).map(String::from);
+            variables.into_iter().find_map(variable).or_else(in_profile)
+        };
+        let endpoint = setting(["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], "endpoint_url");
         let endpoint = endpoint.map(|text| Url::parse(&text).map(without_login)).transpose();
         let endpoint = endpoint.map_err(|cause| error!(Invalid, "AWS_ENDPOINT_URL: {cause}"))?;
-        let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION"));
-        let bucket = bucket_in(region.as_deref().unwrap_or("us-east-1"), name, endpoint.as_ref())?;
-        Ok(Self {
-            name: name.into(),
-            endpoint,
-            credentials: Credentials::from_env(),
-            bucket: Mutex::new(Arc::new(bucket)),
-        })
+        let region = setting(["AWS_REGION", "AWS_DEFAULT_REGION"], "region");
+        let region = region.unwrap_or_else(|| "us-east-1".into());
+        bucket_url(&region, name, endpoint.as_ref())?;
+        let is_public = AtomicBool::new(false);
+        Ok(Self { name: name.into(), endpoint, region: region.into(), credentials, is_public })
     }
 
-    fn send(
+    /// `target` is a URL relative to the bucket's.
+    fn send(&self, client: &Client, request: &Request, target: &str) -> Attempt<Reply> {
+        let send_with = |keys: Option<&Credential>| self.send_with(client, request, target, keys);
+        if self.is_public.load(Relaxed) {
+            let outcome = send_with(None);
+            if !is_denied(&outcome) {
+                return outcome;
+            }
+            self.is_public.store(false, Relaxed);
+        }
+        let keys = self.credentials.current(client);
+        let mut outcome = send_with(keys.as_ref().as_ref().ok());
+        if !is_denied(&outcome) {
+            return outcome;
+        }
+        let new_keys = self.credentials.replace(client, &keys);
+        if secrets(&new_keys) != secrets(&keys) {
+            outcome = send_with(new_keys.as_ref().as_ref().ok());
+        }
+        match (outcome, &*new_keys) {
+            (Err(Fault::Denied(cause)), Err(why)) => {
+                Err(Fault::Denied(format!("{cause} to an anonymous request; {why}")))
+            }
+            (Err(Fault::Denied(cause)), Ok(_)) => match send_with(None) {
+                Err(Fault::Denied(_)) => Err(Fault::Denied(cause)),
+                Err(Fault::Lasting(error)) if !error.is_missing() => Err(Fault::Denied(cause)),
+                outcome => outcome.inspect(|_| self.is_public.store(true, Relaxed)),
+            },
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn send_with(
         &self,
-        turn: &Turn,
+        client: &Client,
         request: &Request,
-        sign: impl Fn(&Bucket) -> Url,
+        target: &str,
+        keys: Option<&Credential>,
     ) -> Attempt<Reply> {
         let mut may_move = true;
         loop {
-            let bucket = self.bucket.lock().clone();
-            let mut reply = turn.send(&sign(&bucket), request, None)?;
+            let region = self.region.lock().clone();
+            let url = bucket_url(&region, &self.name, self.endpoint.as_ref())?.join(target);
+            let url = url.map_err(|cause| error!(Invalid, "the URL is not sound: {cause}"))?;
+            let mut headers = HeaderMap::new();
+            if client.requester_pays {
+                headers.insert("x-amz-request-payer", HeaderValue::from_static("requester"));
+            }
+            if let Some(keys) = keys {
+                headers = self.credentials.sign(keys, &region, (request, &url, headers))?;
+            }
+            let mut reply = client.send(request, url, headers)?;
+            // A redirect to another region is not followed, since it needs a new signature.
+            if reply.header("x-amz-bucket-region").is_none() {
+                reply = follow_redirects(reply, |url| client.send(request, url, HeaderMap::new()))?;
+            }
             if is_answer(&reply) {
                 return Ok(reply);
             }
-            let body = reply.short_body();
-            let document = instant_xml::from_str::<ErrorDocument>(&String::from_utf8_lossy(&body));
-            let document = document.ok();
-            let region = reply.header("x-amz-bucket-region");
-            let region = region.or_else(|| document.as_ref()?.region.as_deref());
-            if let Some(region) = region.filter(|region| may_move && *region != bucket.region()) {
-                let moved = bucket_in(region, &self.name, self.endpoint.as_ref())?;
-                *self.bucket.lock() = Arc::new(moved);
-                may_move = false;
-                continue;
-            }
-            return Err(match document.as_ref().map(|document| &*document.code) {
-                // S3 sends this with status 400.
-                Some(code @ "RequestTimeout") => {
-                    Fault::Passing(format!("the server answered {code}"))
-                }
-                code => reply.fault(code),
-            });
+            let error = S3Error::parse(&reply.short_body());
+            let named = reply.header("x-amz-bucket-region");
+            let named = named.or_else(|| error.as_ref()?.region.as_deref());
+            let Some(named) = named.filter(|named| may_move && *named != region) else {
+                return Err(error.map_or_else(|| reply.fault(), |error| error.fault(&reply)));
+            };
+            bucket_url(named, &self.name, self.endpoint.as_ref())?;
+            *self.region.lock() = named.into();
+            may_move = false;
         }
-    }
-
-    fn read_page(
-        &self,
-        turn: &Turn,
-        prefix: &str,
-        token: Option<&str>,
-    ) -> Attempt<ListObjectsV2Response> {
-        let mut reply = self.send(turn, &Request::get(), |bucket| {
-            let mut action = bucket.list_objects_v2(self.credentials.as_ref());
-            action.with_prefix(prefix);
-            action.with_delimiter("/");
-            if let Some(token) = token {
-                action.with_continuation_token(token);
-            }
-            action.sign(SIGNATURE_LIFE)
-        })?;
-        let page = reply.page()?;
-        let text = String::from_utf8_lossy(&page);
-        let is_begun = text.contains("<ListBucketResult");
-        if is_begun && !text.trim_end().ends_with("</ListBucketResult>") {
-            return Err(Fault::Passing("the listing was cut short".into()));
-        }
-        ListObjectsV2::parse_response(&text)
-            .map_err(|cause| refusal!("the server sent no sound listing of a bucket: {cause}"))
     }
 }
 
+fn is_denied(outcome: &Attempt<Reply>) -> bool {
+    matches!(outcome, Err(Fault::Denied(_)))
+}
+
+fn secrets(keys: &Result<Credential>) -> Option<(&str, &str, Option<&str>)> {
+    let keys = keys.as_ref().ok()?;
+    Some((&keys.access_key_id, &keys.secret_access_key, keys.session_token.as_deref()))
+}
+
 /// The name and the region become part of a host's name, so they must not lead to another domain.
-pub fn bucket_in(region: &str, name: &str, endpoint: Option<&Url>) -> Result<Bucket> {
+pub fn bucket_url(region: &str, name: &str, endpoint: Option<&Url>) -> Result<Url> {
     let is_made_of = |text: &str, others: &str| {
         !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
     };
     ensure!(is_made_of(region, "-_"), Invalid, "{region:?} is not the name of a region");
     let is_name = is_made_of(name, "-_.") && !name.starts_with('.');
     ensure!(is_name, Invalid, "that is not the name of a bucket");
+    let is_http = endpoint.is_none_or(|url| matches!(url.scheme(), "http" | "https"));
+    ensure!(is_http, Invalid, "AWS_ENDPOINT_URL must begin with http:// or https://");
     // Amazon's certificate does not cover a name with dots.
     let fits_a_host = !name.contains(|c: char| c.is_ascii_uppercase() || "._".contains(c));
-    let style =
-        if endpoint.is_none() && fits_a_host { UrlStyle::VirtualHost } else { UrlStyle::Path };
     let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    let endpoint = match endpoint {
-        Some(endpoint) => endpoint.clone(),
-        None => Url::parse(&format!("https://s3.{region}.{domain}"))
-            .map_err(|cause| error!(Invalid, "region {region}: {cause}"))?,
+    let url = match endpoint {
+        Some(endpoint) => endpoint.join(&format!("{name}/")),
+        None if fits_a_host => Url::parse(&format!("https://{name}.s3.{region}.{domain}/")),
+        None => Url::parse(&format!("https://s3.{region}.{domain}/{name}/")),
     };
-    Bucket::new(endpoint, style, name.to_owned(), region.to_owned())
-        .map_err(|_| error!(Invalid, "AWS_ENDPOINT_URL must begin with http:// or https://"))
+    url.map_err(|cause| error!(Invalid, "region {region}: {cause}"))
 }
 
 fn key_of(path: &Path) -> Result<&str> {
@@ -149,9 +162,24 @@ fn key_of(path: &Path) -> Result<&str> {
     Ok(text.trim_start_matches('/'))
 }
 
+fn list_query(prefix: &str, token: Option<&str>) -> String {
+    let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
+    let from = token.map(|token| format!("&continuation-token={}", encode(token)));
+    let (from, prefix) = (from.unwrap_or_default(), encode(prefix));
+    format!("?list-type=2&encoding-type=url&delimiter=%2F&prefix={prefix}{from}")
+}
+
 impl Site for S3Site {
     fn id(&self) -> Id {
         Id::of(("s3", self.endpoint.as_ref().map(Url::as_str), &self.name))
+    }
+
+    fn server_name(&self) -> String {
+        self.endpoint.as_ref().map_or_else(|| self.name.clone(), Url::to_string)
+    }
+
+    fn default_connections(&self) -> usize {
+        8
     }
 
     fn address(&self, path: &Path) -> String {
@@ -159,44 +187,41 @@ impl Site for S3Site {
     }
 
     fn has_credentials(&self) -> bool {
-        self.credentials.is_some()
+        self.credentials.are_configured()
     }
 
-    fn request_file(&self, turn: &Turn, path: &Path, request: &Request) -> Attempt<Reply> {
-        let (key, credentials) = (key_of(path)?, self.credentials.as_ref());
-        self.send(turn, request, |bucket| match request.method {
-            Method::HEAD => bucket.head_object(credentials, key).sign(SIGNATURE_LIFE),
-            _ => bucket.get_object(credentials, key).sign(SIGNATURE_LIFE),
-        })
+    fn request_file(&self, client: &Client, path: &Path, request: &Request) -> Attempt<Reply> {
+        let target = utf8_percent_encode(key_of(path)?, ESCAPED_IN_PATH);
+        self.send(client, request, &target.to_string())
     }
 
     fn list(&self, server: &Server, directory: &Path) -> Result<Listing> {
         let with_slash = directory.join("");
         let (address, prefix) = (self.address(&with_slash), key_of(&with_slash)?);
         let (mut listing, mut exists) = (Listing::default(), prefix.is_empty());
-        let (mut token, mut tokens) = (None, HashSet::new());
+        let (mut query, mut tokens) = (list_query(prefix, None), HashSet::new());
         for _ in 0..limits::PAGES {
-            let page =
-                server.ask(&address, |turn| self.read_page(turn, prefix, token.as_deref()))?;
-            let files = page.contents.iter().map(|object| &object.key);
-            for key in files.chain(page.common_prefixes.iter().map(|common| &common.prefix)) {
-                let Some(name) = key.strip_prefix(prefix) else {
+            let page = server.ask(&address, |client| {
+                KeyPage::read(&mut self.send(client, &Request::Get, &query)?)
+            })?;
+            for key in page.keys() {
+                let Some(name) = key.strip_prefix(prefix.as_bytes()) else {
                     return Err(error!(Io, "the listing has a key from another directory"));
                 };
                 exists = true;
-                match name.strip_suffix('/') {
+                match name.strip_suffix(b"/") {
                     // Consoles mark a directory with an empty object of its own name.
                     None if name.is_empty() => {}
-                    None => listing.add(&address, name.as_bytes(), FileKind::File)?,
-                    Some(name) => listing.add(&address, name.as_bytes(), FileKind::Directory)?,
+                    None => listing.add(&address, name, FileKind::File)?,
+                    Some(name) => listing.add(&address, name, FileKind::Directory)?,
                 }
             }
-            let Some(next) = page.next_continuation_token else {
+            let Some(token) = page.next_token() else {
                 ensure!(exists, NotFound, "the bucket has no key that begins with {prefix}");
                 return Ok(listing);
             };
-            ensure!(tokens.insert(Id::of(&next)), Io, "the listing's pages go round in a circle");
-            token = Some(next);
+            ensure!(tokens.insert(Id::of(token)), Io, "the listing's pages go round in a circle");
+            query = list_query(prefix, Some(token));
         }
         Err(error!(Io, "the listing is over the limit of {} pages", limits::PAGES))
     }

@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::client::{Client, Turn};
+use super::client::Client;
 use super::fault::{Attempt, Fault};
+use super::throttle::{MAX_PAUSE, Permit, Throttle};
 use super::traffic;
-use crate::base::{Error, Result, error};
+use crate::base::{Error, Kind, Result, error};
 
 /// No attempt starts later than this after the first.
 pub const PATIENCE: Duration = Duration::from_secs(25);
 /// The same, where the server has said how long to wait.
 const PATIENCE_WHEN_ASKED: Duration = Duration::from_secs(40);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// How long after a request was given up others are tried only twice.
 const IMPATIENCE: Duration = Duration::from_secs(5);
 /// After this many time-outs in a row, nothing is asked during that time.
@@ -29,7 +29,8 @@ const SHARED_FOR: Duration = Duration::from_millis(250);
 
 pub struct Server {
     /// `None` when offline.
-    client: Option<Arc<Client>>,
+    client: Option<Client>,
+    throttle: Arc<Throttle>,
     patience: Duration,
     health: Mutex<Health>,
 }
@@ -38,8 +39,6 @@ pub struct Server {
 struct Health {
     /// Until it has, a failure to connect more likely means a wrong URL than an outage.
     has_answered: bool,
-    /// From the server's `Retry-After`, which holds for all requests.
-    not_before: Option<Instant>,
     gave_up_at: Option<Instant>,
     time_outs: u32,
     silent: HashMap<String, (Instant, Error)>,
@@ -60,12 +59,12 @@ struct Attempts {
 }
 
 impl Server {
-    pub fn new(client: Option<Arc<Client>>, patience: Duration) -> Self {
-        Self { client, patience, health: Mutex::default() }
+    pub fn new(client: Option<Client>, throttle: Arc<Throttle>, patience: Duration) -> Self {
+        Self { client, throttle, patience, health: Mutex::default() }
     }
 
     /// Makes attempts until one succeeds or patience ends. `address` names it in `cdffs status`.
-    pub fn ask<T>(&self, address: &str, attempt: impl FnMut(&Turn) -> Attempt<T>) -> Result<T> {
+    pub fn ask<T>(&self, address: &str, attempt: impl FnMut(&Client) -> Attempt<T>) -> Result<T> {
         self.repeat(address, attempt).inspect_err(|error| {
             if !error.is_missing() {
                 traffic::note_failure(address, &error.message);
@@ -73,7 +72,11 @@ impl Server {
         })
     }
 
-    fn repeat<T>(&self, address: &str, mut attempt: impl FnMut(&Turn) -> Attempt<T>) -> Result<T> {
+    fn repeat<T>(
+        &self,
+        address: &str,
+        mut attempt: impl FnMut(&Client) -> Attempt<T>,
+    ) -> Result<T> {
         let Some(client) = &self.client else {
             return Err(error!(Io, "it is not in the cache, and --offline asks for nothing"));
         };
@@ -83,10 +86,10 @@ impl Server {
         let (start, is_impatient) = (Instant::now(), self.health.lock().is_impatient());
         let mut attempts = Attempts { start, latest_start: start, failed: 0, is_impatient };
         loop {
-            let turn = client.wait_for_turn();
-            self.wait_until_welcome()?;
-            attempts.latest_start = Instant::now();
-            let fault = match attempt(&turn) {
+            let permit = self.acquire(&attempts)?;
+            attempts.latest_start = permit.granted_at;
+            traffic::counters().retries += u64::from(attempts.failed > 0);
+            let fault = match attempt(client) {
                 Ok(value) => {
                     let mut health = self.health.lock();
                     (health.has_answered, health.time_outs) = (true, 0);
@@ -94,16 +97,18 @@ impl Server {
                 }
                 Err(fault) => fault,
             };
-            drop(turn);
+            if let Fault::Overloaded { cause, retry_after } = &fault {
+                permit.slow_down(cause, *retry_after);
+            }
+            drop(permit);
             attempts.failed += 1;
-            let was_silent = matches!(fault, Fault::Silent(_))
-                && attempts.latest_start.elapsed() > LONGEST_PAUSE;
+            let was_silent =
+                matches!(fault, Fault::Silent(_)) && attempts.latest_start.elapsed() > MAX_PAUSE;
             let pause = self.pause_after(fault, &attempts);
             if was_silent && let Err(error) = &pause {
                 self.health.lock().silent.insert(address.into(), (Instant::now(), error.clone()));
             }
             std::thread::sleep(pause?);
-            traffic::counters().retries += 1;
         }
     }
 
@@ -113,15 +118,14 @@ impl Server {
         health.silent.get(address).map(|(_, error)| error.clone())
     }
 
-    fn wait_until_welcome(&self) -> Result<()> {
-        let health = self.health.lock();
+    fn acquire(&self, attempts: &Attempts) -> Result<Permit<'_>> {
+        let max_wait = if attempts.is_impatient { MAX_PAUSE } else { PATIENCE_WHEN_ASKED };
+        let permit = self.throttle.acquire(attempts.start, max_wait);
+        let mut health = self.health.lock();
         if health.is_impatient() && health.time_outs >= MOST_TIME_OUTS {
             return Err(error!(Io, "timed out waiting for the server, several times"));
         }
-        let wait = health.not_before.map(|time| time.saturating_duration_since(Instant::now()));
-        drop(health);
-        std::thread::sleep(wait.unwrap_or_default());
-        Ok(())
+        permit.inspect_err(|_| health.gave_up_at = Some(Instant::now()))
     }
 
     /// How long to wait before the next attempt, or the error to give up with.
@@ -129,50 +133,41 @@ impl Server {
         let mut health = self.health.lock();
         let is_silent = matches!(fault, Fault::Silent(_));
         let is_unreachable = matches!(fault, Fault::Unreachable(_));
-        let took_long = attempts.latest_start.elapsed() > LONGEST_PAUSE;
+        let took_long = attempts.latest_start.elapsed() > MAX_PAUSE;
         let timed_out = is_silent || is_unreachable && took_long;
         health.time_outs = if timed_out { health.time_outs + 1 } else { 0 };
         health.has_answered |= !is_silent && !is_unreachable;
         let is_impatient = attempts.is_impatient || health.is_impatient();
 
-        let (cause, asked) = match fault {
+        let cause = match fault {
             Fault::Lasting(error) => return Err(error),
-            Fault::Later { cause, wait } => (cause, Some(wait)),
-            Fault::Unreachable(cause) | Fault::Silent(cause) | Fault::Passing(cause) => {
-                (cause, None)
-            }
+            // Not `Kind::Denied`, which a merge takes for a lasting fact and goes on without the
+            // file. A server also says this when a token has expired, or when it has had enough.
+            Fault::Denied(cause) => return Err(Error::new(Kind::Os(nix::libc::EACCES), cause)),
+            Fault::Unreachable(cause)
+            | Fault::Silent(cause)
+            | Fault::Passing(cause)
+            | Fault::Overloaded { cause, .. } => cause,
         };
-        let pause = back_off(attempts.failed).max(asked.unwrap_or_default());
-        let next_start = attempts.start.elapsed().saturating_add(pause);
-        let may_retry = match asked {
-            _ if !health.has_answered => false,
-            Some(_) => !is_impatient && next_start <= PATIENCE_WHEN_ASKED,
-            // A server may close a connection that was kept alive just as it is used again.
-            None if attempts.failed == 1 && !timed_out => true,
-            None => !is_impatient && next_start <= self.patience,
-        };
-        if may_retry {
-            let welcome_at = asked.map(|wait| Instant::now() + wait);
-            health.not_before = health.not_before.max(welcome_at);
+        let pause = back_off(attempts.failed);
+        // A server may close a connection that was kept alive just as it is used again.
+        let is_free = attempts.failed == 1 && !timed_out;
+        let is_in_time = !is_impatient && attempts.start.elapsed() + pause <= self.patience;
+        if health.has_answered && (is_free || is_in_time) {
             return Ok(pause);
         }
         health.gave_up_at = Some(Instant::now());
-        Err(last_error(cause, asked, attempts.failed))
+        Err(match attempts.failed {
+            1 => error!(Io, "{cause}"),
+            failed => error!(Io, "{cause}, in the last of {failed} attempts"),
+        })
     }
 }
 
 /// Nothing at first, and then twice as long each time. Chance keeps requests from moving in step.
 fn back_off(failed: u32) -> Duration {
     let Some(doublings) = failed.checked_sub(2) else { return Duration::ZERO };
-    let longest = (FIRST_PAUSE * 2u32.pow(doublings.min(10))).min(LONGEST_PAUSE);
+    let longest = (FIRST_PAUSE * 2u32.pow(doublings.min(10))).min(MAX_PAUSE);
     let chance = f64::from(getrandom::u32().unwrap_or_default()) / f64::from(u32::MAX);
     longest.mul_f64(0.5 + chance / 2.0)
-}
-
-fn last_error(cause: String, asked: Option<Duration>, failed: u32) -> Error {
-    match (asked, failed) {
-        (Some(wait), _) => error!(Io, "{cause}, and asks for a wait of {} s", wait.as_secs()),
-        (None, 1) => error!(Io, "{cause}"),
-        (None, _) => error!(Io, "{cause}, in the last of {failed} attempts"),
-    }
 }

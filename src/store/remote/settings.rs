@@ -11,7 +11,9 @@ pub struct RemoteSettings {
     /// How long a listing or a file is trusted.
     pub refresh: Duration,
     pub offline: bool,
-    pub connections: usize,
+    /// For each server. `None` leaves it to the kind of server.
+    pub connections: Option<usize>,
+    pub requester_pays: bool,
 }
 
 /// An environment variable, unless it is blank.

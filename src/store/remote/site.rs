@@ -2,16 +2,26 @@
 
 use std::path::Path;
 
-use super::client::{Request, Turn};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+use super::client::{Client, Request};
 use super::fault::Attempt;
 use super::listing::Listing;
 use super::reply::Reply;
 use super::server::Server;
 use crate::base::{Id, Result};
 
+pub const ESCAPED_IN_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
 pub trait Site: Send + Sync {
     /// Equal for sites where equal paths mean the same file.
     fn id(&self) -> Id;
+
+    /// Equal for sites that one server answers for.
+    fn server_name(&self) -> String;
+
+    fn default_connections(&self) -> usize;
 
     /// A path's URL, without credentials.
     fn address(&self, path: &Path) -> String;
@@ -19,12 +29,12 @@ pub trait Site: Send + Sync {
     fn has_credentials(&self) -> bool;
 
     /// The reply is one that [`is_answer`].
-    fn request_file(&self, turn: &Turn, path: &Path, request: &Request) -> Attempt<Reply>;
+    fn request_file(&self, client: &Client, path: &Path, request: &Request) -> Attempt<Reply>;
 
     fn list(&self, server: &Server, directory: &Path) -> Result<Listing>;
 }
 
-/// Whether a reply has the bytes, or says that the version or the range is not the file's.
+/// Whether a reply has the bytes, or says that the range is not the file's.
 pub fn is_answer(reply: &Reply) -> bool {
-    matches!(reply.status().as_u16(), 200 | 206 | 412 | 416)
+    matches!(reply.status().as_u16(), 200 | 206 | 416)
 }

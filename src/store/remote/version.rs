@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::client::Request;
 use super::fault::{Attempt, refusal};
 use super::records::Record;
 use super::reply::Reply;
@@ -59,18 +58,6 @@ impl Version {
         };
         has_same_name && size.is_none_or(|size| size == self.size)
     }
-
-    /// A request that the server refuses if the file has changed.
-    pub fn request_for(&self, range: &Range<u64>) -> Request {
-        let mut request = range_request(range);
-        // If-Match compares strongly, so a weak tag never passes.
-        if let Some(tag) = self.validators.strong_tag() {
-            request.headers.push(("if-match", tag.into()));
-        } else if let Some(date) = &self.validators.last_modified {
-            request.headers.push(("if-unmodified-since", date.clone()));
-        }
-        request
-    }
 }
 
 impl Validators {
@@ -113,12 +100,6 @@ pub fn modified_of(reply: &Reply) -> Option<u64> {
 
 fn seconds_of(time: SystemTime) -> Option<u64> {
     time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_secs())
-}
-
-pub fn range_request(range: &Range<u64>) -> Request {
-    let mut request = Request::get();
-    request.headers.push(("range", format!("bytes={}-{}", range.start, range.end - 1)));
-    request
 }
 
 /// The file's size, from a reply with status 206 that holds all that the file has of `asked`.

@@ -3,21 +3,18 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::percent_encode;
 use url::{Position, Url};
 
-use super::client::{Request, Turn};
+use super::client::{Client, Request, follow_redirects, without_login};
 use super::fault::{Attempt, Fault, refusal};
 use super::html::{Page, segments};
 use super::listing::Listing;
-use super::login::{Logins, without_login};
+use super::login::{Logins, is_downgrade, is_same_server};
 use super::reply::Reply;
 use super::server::Server;
-use super::site::{Site, is_answer};
+use super::site::{ESCAPED_IN_PATH, Site, is_answer};
 use crate::base::{Id, Result};
-
-const ESCAPED_IN_PATH: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub struct WebSite {
     /// Its query, which may be a token, goes with every request.
@@ -36,15 +33,31 @@ impl WebSite {
         url
     }
 
+    /// A server that redirects often repeats the query, which must not carry our token elsewhere.
+    fn without_token(&self, mut url: Url) -> Url {
+        let is_home = is_same_server(&self.source, &url) && !is_downgrade(&self.source, &url);
+        if is_home || self.source.query().is_none() {
+            return url;
+        }
+        let is_ours = |parameter: &str| {
+            let mut pairs = url::form_urlencoded::parse(parameter.as_bytes());
+            pairs.any(|pair| self.source.query_pairs().any(|ours| ours == pair))
+        };
+        let parameters = url.query().unwrap_or_default().split('&');
+        let query = Vec::from_iter(parameters.filter(|it| !is_ours(it))).join("&");
+        url.set_query(Some(&*query).filter(|query| !query.is_empty()));
+        url
+    }
+
     /// `doubted` is what the last attempt found on a page without an end.
     fn read_index(
         &self,
-        turn: &Turn,
+        client: &Client,
         directory: &Path,
         address: &str,
         doubted: &mut Option<Listing>,
     ) -> Attempt<Listing> {
-        let mut reply = self.request_file(turn, directory, &Request::get())?;
+        let mut reply = self.request_file(client, directory, &Request::Get)?;
         let page = Page::parse(&reply.page()?, &reply.url, address)?;
         if !page.has_end && !reply.marks_its_end() {
             return Err(Fault::Passing("the listing was cut short".into()));
@@ -74,6 +87,15 @@ impl Site for WebSite {
         Id::of((&self.source[..Position::BeforePath], self.source.query()))
     }
 
+    fn server_name(&self) -> String {
+        self.source[Position::BeforeHost..Position::AfterPort].into()
+    }
+
+    /// NASA asks for five or fewer on its services.
+    fn default_connections(&self) -> usize {
+        4
+    }
+
     fn address(&self, path: &Path) -> String {
         self.url(path)[..Position::AfterPath].into()
     }
@@ -82,19 +104,26 @@ impl Site for WebSite {
         self.logins.has_any() || self.source.query().is_some()
     }
 
-    fn request_file(&self, turn: &Turn, path: &Path, request: &Request) -> Attempt<Reply> {
-        let mut reply = turn.send(&self.url(path), request, Some(&self.logins))?;
+    fn request_file(&self, client: &Client, path: &Path, request: &Request) -> Attempt<Reply> {
+        let send = |url| self.logins.send(client, request, self.without_token(url));
+        let mut reply = follow_redirects(send(self.url(path))?, send)?;
         if is_answer(&reply) {
             return Ok(reply);
         }
         reply.short_body();
-        Err(reply.fault(None))
+        let has_login = self.logins.for_url(&reply.url).is_some() || reply.url.query().is_some();
+        Err(match reply.fault() {
+            Fault::Denied(cause) if !has_login => {
+                Fault::Denied(format!("{cause} to an anonymous request"))
+            }
+            fault => fault,
+        })
     }
 
     fn list(&self, server: &Server, directory: &Path) -> Result<Listing> {
         let with_slash = directory.join("");
         let address = self.address(&with_slash);
         let mut doubted = None;
-        server.ask(&address, |turn| self.read_index(turn, &with_slash, &address, &mut doubted))
+        server.ask(&address, |client| self.read_index(client, &with_slash, &address, &mut doubted))
     }
 }

@@ -2,9 +2,9 @@
 
 use url::Url;
 
+use crate::store::remote::client::is_listed;
 use crate::store::remote::login::Logins;
-use crate::store::remote::route::is_listed;
-use crate::store::remote::s3::bucket_in;
+use crate::store::remote::s3::bucket_url;
 
 const NETRC: &str = r#"
 # machine home.test login commented password out
@@ -66,7 +66,7 @@ fn no_proxy_lists_domains_and_networks() {
 
 #[test]
 fn a_bucket_is_a_host_name_only_where_a_certificate_can_cover_it() {
-    let url = |region, name| bucket_in(region, name, None).map(|it| it.base_url().to_string());
+    let url = |region, name| bucket_url(region, name, None).map(String::from);
     assert_eq!(url("us-east-1", "a-1").unwrap(), "https://a-1.s3.us-east-1.amazonaws.com/");
     assert_eq!(url("eu-west-2", "a.b").unwrap(), "https://s3.eu-west-2.amazonaws.com/a.b/");
     for (region, name) in [("x.test/", "a"), ("us-east-1", "u:p@x.test"), ("us-east-1", "..")] {

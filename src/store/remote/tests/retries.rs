@@ -5,9 +5,11 @@ use crate::base::{Kind, Result, error};
 use crate::store::remote::client::Client;
 use crate::store::remote::fault::Fault;
 use crate::store::remote::server::Server;
+use crate::store::remote::throttle::Throttle;
 
 fn server(patience: Duration) -> Server {
-    Server::new(Some(Arc::new(Client::new(1).unwrap())), patience)
+    let client = Client::new(false).unwrap();
+    Server::new(Some(client), Arc::new(Throttle::new(1)), patience)
 }
 
 /// The outcome of a request whose first `failures` attempts fail, and the number of attempts.
@@ -25,7 +27,7 @@ const LONG: Duration = Duration::from_secs(25);
 #[test]
 fn only_a_passing_fault_is_tried_again() {
     let server = server(LONG);
-    assert_eq!(ask(&server, 3, || Fault::Passing("503".into())), (Ok(()), 4));
+    assert_eq!(ask(&server, 3, || Fault::Passing("500".into())), (Ok(()), 4));
     let refusal = error!(Denied, "403");
     assert_eq!(ask(&server, 3, || refusal.clone().into()), (Err(refusal), 1));
 }
@@ -41,11 +43,10 @@ fn a_failure_to_connect_is_final_until_the_server_has_answered() {
 
 #[test]
 fn after_one_request_is_given_up_the_next_fail_quickly_but_can_succeed() {
-    let (server, busy) = (server(LONG), || Fault::Passing("503".into()));
-    let for_ever = || Fault::Later { cause: "429".into(), wait: Duration::MAX };
-    let (outcome, attempts) = ask(&server, 9, for_ever);
-    assert_eq!((outcome.unwrap_err().kind, attempts), (Kind::Io, 1));
-    assert_eq!(ask(&server, 9, busy), (Err(error!(Io, "503, in the last of 2 attempts")), 2));
+    let (server, busy) = (server(Duration::from_millis(400)), || Fault::Passing("500".into()));
+    let (outcome, attempts) = ask(&server, 9, busy);
+    assert_eq!((outcome.unwrap_err().kind, attempts > 2), (Kind::Io, true));
+    assert_eq!(ask(&server, 9, busy), (Err(error!(Io, "500, in the last of 2 attempts")), 2));
     assert_eq!(ask(&server, 1, busy), (Ok(()), 2));
 }
 
