@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -238,6 +239,71 @@ def test_a_file_that_ends_with_its_connection_must_be_whole(site, archive, mount
     path = "/2020/sc_20200302_v01.cdf"
     site.meddle = only(path, lambda it: Reply(200, next(cuts, replace)(it).body))
     assert_equal(np.load(mount(source=site.url) / "@merged/sc/B.npy"), values)
+
+
+@pytest.mark.parametrize("is_old", [True, False])
+def test_each_node_may_have_its_own_etag_for_an_old_file(site, archive, mount, is_old):
+    values = big(archive / "a.cdf")
+    modified = time.time() + (-3 if is_old else 60)
+    os.utime(archive / "a.cdf", (modified, modified))
+    tags = (f'"{number}"' for number in itertools.count())
+    site.meddle = only("/a.cdf", lambda reply: with_headers(etag=next(tags))(reply))
+    flat = mount("--refresh", "0s", source=site.url) / "a.cdf/B.bin"
+    if not is_old:
+        with pytest.raises(OSError, match=os.strerror(errno.ESTALE)):
+            flat.read_bytes()
+        return
+    assert flat.read_bytes() == values.tobytes()
+    new = big(archive / "a.cdf", start=7)
+    os.utime(archive / "a.cdf", (modified - 1, modified - 1))
+    assert flat.read_bytes() == new.tobytes()
+
+
+def shortened(most):
+    def shorten(request, reply):
+        if reply.status != 206:
+            return None
+        first, _, size = map(int, re.findall(r"\d+", reply.headers["content-range"]))
+        body = reply.body[:most]
+        part = f"bytes {first}-{first + len(body) - 1}/{size}"
+        headers = {"content-range": part, "content-length": str(len(body))}
+        return Reply(206, body, reply.headers | headers)
+
+    return shorten
+
+
+@pytest.mark.parametrize("validators", [("etag",), ("last-modified",), ()], ids=str)
+def test_a_part_may_be_shorter_than_was_asked(site, archive, mount, validators):
+    values, merged = big(archive / "a.cdf", 2), years(archive, 1)
+    age(archive)
+    site.validators, point = validators, mount(source=site.url)
+    site.meddle = shortened(300_001)
+    assert_equal(np.load(point / "a.cdf/B.npy"), values)
+    site.meddle = shortened(1000)
+    assert_equal(np.load(point / "@merged/sc/B.npy"), merged)
+    assert site.sent < 2.5 * MIB
+
+
+def test_short_parts_are_of_one_version_and_not_endless(site, archive, mount):
+    big(archive / "a.cdf", 2), big(archive / "b.cdf", 2)
+    point, site.meddle = mount(source=site.url), shortened(1)
+    assert_fails(point, "a.cdf/B.bin", f"{site.url}a.cdf", "too small")
+    assert len(site.requests) < 2000
+    tags = itertools.count()
+    site.meddle = lambda it, reply: shortened(MIB // 2)(
+        it, with_headers(etag=f'"{next(tags)}"', last_modified="")(reply)
+    )
+    with pytest.raises(OSError, match=os.strerror(errno.ESTALE)):
+        (point / "b.cdf/B.bin").read_bytes()
+
+
+@pytest.mark.no_fuse
+def test_a_message_spells_a_view_as_it_was_typed(site, archive, tmp_path):
+    years(archive, 1)
+    url = f"{site.url}@merged/absent/@2019-03-01T10:00..2019-03-02"
+    said = cdffs("convert", url, tmp_path / "out.cdf").stderr
+    assert f"{site.url}@merged/" in said
+    assert "%" not in said
 
 
 def slowly(piece, count, pause):

@@ -16,12 +16,12 @@ use super::reply::Reply;
 use super::server::Server;
 use super::site::Site;
 use super::version::{
-    Fetched, Validators, Version, modified_of, size_in_content_range, time_to_settle,
+    ContentRange, Fetched, Validators, Version, content_range, modified_of, time_to_settle,
 };
 use crate::base::bytes::temporary_file;
 use crate::base::{Error, Id, Result, error};
 use crate::store::cdf_name::is_cdf_name;
-use crate::store::interface::BLOCK;
+use crate::store::interface::{BLOCK, block_range};
 
 pub struct Download<'a> {
     pub site: &'a dyn Site,
@@ -59,6 +59,12 @@ impl Download<'_> {
             start = self.ask(|client| self.try_start(client, &mut doubted))?;
         }
         match start {
+            Start::Known(version, Received::Block(start))
+                if version.fetched == Fetched::InParts =>
+            {
+                let received = self.block(&version, 0, start)?;
+                Ok((version, received))
+            }
             Start::Known(version, received) => Ok((version, received)),
             Start::Unsettled(_) | Start::Unnamed => self.whole(),
         }
@@ -76,8 +82,10 @@ impl Download<'_> {
         doubted: &mut Option<Id>,
     ) -> Attempt<(Version, Received)> {
         let (version, received) = read_whole(reply)?;
-        if reply.header("content-range").is_some() && version.size > 0 {
-            size_in_content_range(reply, &(0..u64::MAX))?;
+        if let Some(range) = reply.header("content-range").filter(|_| version.size > 0)
+            && content_range(reply, &(0..u64::MAX))?.file_size != version.size
+        {
+            return Err(refusal!("the server sent only the Content-Range {range:?} of the file"));
         }
         let is_cdf = self.path.file_name().is_some_and(is_cdf_name);
         if is_cdf && matches!(&received, Received::Block(block) if is_message(reply, block)) {
@@ -105,7 +113,7 @@ impl Download<'_> {
             }
             let mut reply = self.send(client, &Request::GetRange(0..1))?;
             let size = match reply.status() {
-                StatusCode::PARTIAL_CONTENT => Some(size_in_content_range(&reply, &(0..1))?),
+                StatusCode::PARTIAL_CONTENT => Some(content_range(&reply, &(0..1))?.file_size),
                 StatusCode::OK => reply.length(),
                 _ => return Ok(false),
             };
@@ -114,27 +122,58 @@ impl Download<'_> {
         })
     }
 
-    /// One block of a version that is fetched in parts, or all of it if the server sends that.
-    pub fn part(&self, version: &Version, range: &Range<u64>) -> Result<Received> {
-        self.ask(|client| {
-            let mut reply = self.send(client, &Request::GetRange(range.clone()))?;
-            let size = match reply.status() {
-                StatusCode::PARTIAL_CONTENT => Some(size_in_content_range(&reply, range)?),
-                StatusCode::OK => reply.length(),
-                _ => return Err(changed().into()),
-            };
-            if !version.matches(&reply, size) {
-                return Err(if reply.is_web_page() { web_page() } else { changed().into() });
+    /// One block of a version that is fetched in parts, or all of the file if the server sends
+    /// that. `bytes` is as much of the block as has come already.
+    pub fn block(&self, version: &Version, number: u64, mut bytes: Vec<u8>) -> Result<Received> {
+        let (mut rest, mut parts) = (block_range(number, version.size), 0);
+        rest.start += bytes.len() as u64;
+        while !rest.is_empty() {
+            parts += 1;
+            let whole = self.ask(|client| {
+                if parts > limits::PARTS {
+                    return Err(refusal!("the server sends the file in parts that are too small"));
+                }
+                self.try_part(client, version, &mut rest, &mut bytes)
+            })?;
+            if let Some(whole) = whole {
+                return Ok(whole);
             }
-            if reply.status() == StatusCode::PARTIAL_CONTENT {
-                return reply.exactly(range.end - range.start).map(Received::Block);
+        }
+        Ok(Received::Block(bytes))
+    }
+
+    /// Moves the start of `rest` into `bytes`, or returns the whole file.
+    fn try_part(
+        &self,
+        client: &Client,
+        version: &Version,
+        rest: &mut Range<u64>,
+        bytes: &mut Vec<u8>,
+    ) -> Attempt<Option<Received>> {
+        let mut reply = self.send(client, &Request::GetRange(rest.clone()))?;
+        let part = match reply.status() {
+            StatusCode::PARTIAL_CONTENT => Some(content_range(&reply, rest)?),
+            StatusCode::OK => None,
+            _ => return Err(changed().into()),
+        };
+        if !version.matches(&reply, part.as_ref().map(|part| part.file_size).or(reply.length())) {
+            return Err(if reply.is_web_page() { web_page() } else { changed().into() });
+        }
+        if let Some(part) = part {
+            let part = reply.exactly(part.length)?;
+            rest.start += part.len() as u64;
+            if bytes.is_empty() {
+                *bytes = part
+            } else {
+                bytes.extend(part)
             }
-            let (whole, received) = read_whole(&mut reply)?;
-            if whole.size != version.size {
-                return Err(Fault::Passing("the reply was cut short".into()));
-            }
-            Ok(received)
-        })
+            return Ok(None);
+        }
+        let (whole, received) = read_whole(&mut reply)?;
+        if whole.size != version.size {
+            return Err(Fault::Passing("the reply was cut short".into()));
+        }
+        Ok(Some(received))
     }
 
     fn ask<T>(&self, attempt: impl FnMut(&Client) -> Attempt<T>) -> Result<T> {
@@ -163,17 +202,17 @@ impl Download<'_> {
                 return Ok(Start::Known(version, received));
             }
         }
-        let size = size_in_content_range(&reply, &(0..BLOCK))?;
+        let ContentRange { length, file_size: size } = content_range(&reply, &(0..BLOCK))?;
         let validators = Validators::of(&reply);
-        if size > BLOCK && validators.is_empty() {
+        if length < size && validators.is_empty() {
             return Ok(Start::Unnamed);
         }
-        if let Some(wait) = time_to_settle(&reply, size).filter(|_| size > BLOCK) {
+        if let Some(wait) = time_to_settle(&reply, size).filter(|_| length < size) {
             return Ok(Start::Unsettled(wait));
         }
-        let block = reply.exactly(size.min(BLOCK))?;
+        let block = reply.exactly(length)?;
         refuse_web_page(&reply, &block)?;
-        let version = match size <= BLOCK {
+        let version = match length == size {
             true => whole_version(&reply, size, xxh3_128(&block)),
             false => Version {
                 size,

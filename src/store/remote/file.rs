@@ -18,7 +18,7 @@ use super::site::Site;
 use super::version::{Fetched, Version};
 use crate::base::bytes::{cut_short, steps};
 use crate::base::{Id, Memo, RandomAccess, ReadAt, Result};
-use crate::store::interface::{BLOCK, StoreFile, block_range, read_by_block};
+use crate::store::interface::{BLOCK, StoreFile, read_by_block};
 use crate::store::stat::Stat;
 
 /// First blocks that the disk cache did not take, waiting for their first read.
@@ -176,15 +176,12 @@ impl RemoteFile {
             if now.id() == self.version.id() { Ok(received) } else { Err(changed()) }
         };
         let copy = match self.version.fetched {
-            Fetched::InParts => {
-                let range = block_range(number, size);
-                match download.part(&self.version, &range)? {
-                    Received::Block(block) => return Ok(Held::Block(block)),
-                    Received::Copy(copy) => {
-                        files.copies.get_or_make(self.id, || files.keep_copy(self.id, size, copy))
-                    }
+            Fetched::InParts => match download.block(&self.version, number, Vec::new())? {
+                Received::Block(block) => return Ok(Held::Block(block)),
+                Received::Copy(copy) => {
+                    files.copies.get_or_make(self.id, || files.keep_copy(self.id, size, copy))
                 }
-            }
+            },
             Fetched::Whole { .. } if size <= BLOCK => match download_again()? {
                 Received::Block(block) => return Ok(Held::Block(block)),
                 Received::Copy(_) => Err(changed()),

@@ -16,6 +16,8 @@ pub const NAME_BYTES: usize = 255;
 pub const DEPTH: usize = 32;
 /// A file that has to be downloaded whole.
 pub const DOWNLOAD_BYTES: u64 = 16 << 30;
+/// The replies that one block may come in.
+pub const PARTS: usize = 1024;
 pub const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// How long a server may take to begin its reply, and then to send each [`LEAST_BYTES`].
 pub const SILENCE: Duration = Duration::from_secs(15);

@@ -10,6 +10,9 @@ use super::records::Record;
 use super::reply::Reply;
 use crate::base::Id;
 
+/// A file whose date was this many seconds old cannot change and keep that date.
+const MIN_DATE_AGE: u64 = 2;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Version {
     pub size: u64,
@@ -32,6 +35,9 @@ pub enum Fetched {
 pub struct Validators {
     etag: Option<String>,
     last_modified: Option<String>,
+    /// Whether the date alone names the version. Each node of a server may have its own tag.
+    #[serde(default)]
+    is_date_strong: bool,
 }
 
 impl Version {
@@ -53,6 +59,8 @@ impl Version {
         let has_same_date =
             ours.last_modified.is_some() && ours.last_modified == theirs.last_modified;
         let has_same_name = match (ours.opaque_tag(), theirs.opaque_tag()) {
+            // A whole file that is fetched again is known by its hash, and never stale for a tag.
+            _ if has_same_date && ours.is_date_strong && self.fetched == Fetched::InParts => true,
             (Some(a), Some(b)) => a == b && (ours.strong_tag().is_some() || has_same_date),
             _ => has_same_date,
         };
@@ -63,7 +71,10 @@ impl Version {
 impl Validators {
     pub fn of(reply: &Reply) -> Self {
         let header = |name| reply.header(name).filter(|value| !value.is_empty()).map(String::from);
-        Self { etag: header("etag"), last_modified: header("last-modified") }
+        let sent_at = reply.date("date").and_then(seconds_of);
+        let age = sent_at.zip(modified_of(reply)).map(|(now, then)| now.saturating_sub(then));
+        let is_date_strong = age.is_some_and(|age| age >= MIN_DATE_AGE);
+        Self { etag: header("etag"), last_modified: header("last-modified"), is_date_strong }
     }
 
     /// Whether they could not show that bytes are the same.
@@ -102,20 +113,26 @@ fn seconds_of(time: SystemTime) -> Option<u64> {
     time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_secs())
 }
 
-/// The file's size, from a reply with status 206 that holds all that the file has of `asked`.
-pub fn size_in_content_range(reply: &Reply, asked: &Range<u64>) -> Attempt<u64> {
+/// What a reply says that it holds.
+pub struct ContentRange {
+    pub length: u64,
+    pub file_size: u64,
+}
+
+/// Fails unless the reply holds the start of `asked`. It may hold less than all (RFC 9110, 15.3.7).
+pub fn content_range(reply: &Reply, asked: &Range<u64>) -> Attempt<ContentRange> {
     let header = reply.header("content-range").unwrap_or_default();
     let numbers = || -> Option<[u64; 3]> {
         let (range, size) = header.strip_prefix("bytes ")?.split_once('/')?;
         let (first, last) = range.split_once('-')?;
         Some([first.parse().ok()?, last.parse().ok()?, size.parse().ok()?])
     };
-    if let Some([first, last, size]) = numbers()
+    if let Some([first, last, file_size]) = numbers()
         && first == asked.start
-        && (first..=i64::MAX as u64).contains(&size)
-        && last.checked_add(1) == Some(asked.end.min(size))
+        && file_size <= i64::MAX as u64
+        && (first..asked.end.min(file_size)).contains(&last)
     {
-        return Ok(size);
+        return Ok(ContentRange { length: last + 1 - first, file_size });
     }
     let (first, last) = (asked.start, asked.end - 1);
     Err(refusal!("asked for bytes {first}-{last}, the server sent the Content-Range {header:?}"))

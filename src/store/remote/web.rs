@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use percent_encoding::percent_encode;
+use percent_encoding::{AsciiSet, percent_encode};
 use url::{Position, Url};
 
 use super::client::{Client, Request, follow_redirects, without_login};
@@ -15,6 +15,10 @@ use super::reply::Reply;
 use super::server::Server;
 use super::site::{ESCAPED_IN_PATH, Site, is_answer};
 use crate::base::{Id, Result};
+
+/// These may stand in a URL's path, and the names of views are made of them.
+const ESCAPED_IN_ADDRESS: &AsciiSet =
+    &ESCAPED_IN_PATH.remove(b'@').remove(b':').remove(b'+').remove(b',').remove(b'=');
 
 pub struct WebSite {
     /// Its query, which may be a token, goes with every request.
@@ -97,7 +101,8 @@ impl Site for WebSite {
     }
 
     fn address(&self, path: &Path) -> String {
-        self.url(path)[..Position::AfterPath].into()
+        let path = percent_encode(path.as_os_str().as_bytes(), ESCAPED_IN_ADDRESS);
+        format!("{}{path}", &self.source[..Position::BeforePath])
     }
 
     fn has_credentials(&self) -> bool {
