@@ -297,6 +297,59 @@ def test_short_parts_are_of_one_version_and_not_endless(site, archive, mount):
         (point / "b.cdf/B.bin").read_bytes()
 
 
+GUIDE = "<html><title>The instrument</title><body>{}</body></html>"
+STATIC = with_headers(last_modified="Fri, 01 Mar 2019 00:00:00 GMT")
+
+
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [
+        ("documents", page(GUIDE.format("It measures."))),
+        ("about", STATIC(page(GUIDE.format("It measures.")))),
+        ("l2_notes", page(GUIDE.format("<a href=guide.pdf>Errors</a>"))),
+    ],
+)
+def test_a_page_of_documents_is_an_empty_directory(site, archive, mount, name, reply):
+    values = years(archive)
+    (archive / name).mkdir()
+    site.meddle = only(f"/{name}/", lambda _: reply)
+    point = mount(source=site.url)
+    assert_equal(np.load(point / "@merged/sc/B.npy"), values)
+    assert os.listdir(point / name) == []
+    assert "no directory index" in cdffs("check", f"{site.url}{name}/").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [
+        ("2020", STATIC(page(GUIDE.format("")))),
+        ("mag", page(GUIDE.format(""))),
+        ("docs", STATIC(LOGIN)),
+        ("docs", STATIC(page(GUIDE.format("<h1>Down for maintenance</h1>")))),
+        ("docs", STATIC(page(""))),
+        ("docs", Reply.of(302, location="/welcome.html")),
+    ],
+)
+def test_a_page_that_may_hide_data_is_an_error(site, archive, mount, name, reply):
+    (archive / name).mkdir()
+    (archive / "welcome.html").write_text(GUIDE.format(""))
+    site.meddle = only(f"/{name}/", lambda _: reply)
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        os.listdir(mount(source=site.url) / name)
+
+
+@pytest.mark.parametrize("sign", ["the parent shows it too", "there were CDFs"])
+def test_a_page_that_has_replaced_an_index_is_an_error(site, archive, mount, sign):
+    (archive / "mag").mkdir()
+    years(archive / "mag", 1)
+    point, notice = mount("--refresh", "0s", source=site.url), STATIC(page(GUIDE.format("")))
+    if sign == "there were CDFs":
+        assert os.listdir(point / "mag") == ["2019"]
+    site.meddle = only("/mag/", lambda _: notice) if "CDFs" in sign else lambda *_: notice
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        os.listdir(point / "mag")
+
+
 @pytest.mark.no_fuse
 def test_a_message_spells_a_view_as_it_was_typed(site, archive, tmp_path):
     years(archive, 1)

@@ -9,9 +9,27 @@ use super::login::is_same_server;
 use crate::base::{Result, ensure};
 use crate::store::stat::FileKind;
 
+pub const NO_INDEX: &str = "the server sent a page that is no directory index";
+
 /// How the titles of indexes begin. "Directory listing denied" is none.
 const TITLES: [&str; 4] =
     ["index of", "directory listing for", "directory listing of", "directory:"];
+
+/// In a heading, these give away a page that stands in for the one that was asked for.
+const WORDS_OF_TROUBLE: [&str; 12] = [
+    "error",
+    "maintenance",
+    "unavailable",
+    "offline",
+    "sorry",
+    "back soon",
+    "not found",
+    "denied",
+    "forbidden",
+    "login",
+    "log in",
+    "sign in",
+];
 
 #[derive(Default)]
 pub struct Page {
@@ -23,6 +41,7 @@ pub struct Page {
     /// Whether it says that it is an index, which is all that an empty one has to show.
     says_index: bool,
     asks_for_password: bool,
+    speaks_of_trouble: bool,
 }
 
 impl Page {
@@ -56,6 +75,9 @@ impl Page {
                     let words = words.trim_ascii().to_ascii_lowercase();
                     let is_title = words == b"index"
                         || TITLES.iter().any(|title| words.starts_with(title.as_bytes()));
+                    let text = String::from_utf8_lossy(&words);
+                    page.speaks_of_trouble |=
+                        is_in_heading && WORDS_OF_TROUBLE.iter().any(|word| text.contains(word));
                     page.says_index = is_in_heading && is_title || words == b"parent directory";
                 }
                 _ => {}
@@ -64,11 +86,19 @@ impl Page {
         Ok(page)
     }
 
+    fn is_index(&self) -> bool {
+        self.says_index || self.listing.has_cdf_or_directory()
+    }
+
+    /// Whether it is a whole page that is no index, and shows no sign of a login or a failure.
+    pub fn may_be_document(&self) -> bool {
+        self.has_end && !self.is_index() && !self.asks_for_password && !self.speaks_of_trouble
+    }
+
     /// Fails for a page that only came with status 200, as a login's or an outage's may.
     pub fn check_is_index(&self) -> Result<()> {
         ensure!(!self.asks_for_password, Io, "the server sent a login page, not a directory index");
-        let is_index = self.says_index || self.listing.has_cdf_or_directory();
-        ensure!(is_index, Io, "the server sent a page that is no directory index");
+        ensure!(self.is_index(), Io, "{NO_INDEX}");
         Ok(())
     }
 }

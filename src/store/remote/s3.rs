@@ -195,7 +195,7 @@ impl Site for S3Site {
         self.send(client, request, &target.to_string())
     }
 
-    fn list(&self, server: &Server, directory: &Path) -> Result<Listing> {
+    fn list(&self, server: &Server, directory: &Path) -> Result<Option<Listing>> {
         let with_slash = directory.join("");
         let (address, prefix) = (self.address(&with_slash), key_of(&with_slash)?);
         let (mut listing, mut exists) = (Listing::default(), prefix.is_empty());
@@ -218,7 +218,7 @@ impl Site for S3Site {
             }
             let Some(token) = page.next_token() else {
                 ensure!(exists, NotFound, "the bucket has no key that begins with {prefix}");
-                return Ok(listing);
+                return Ok(Some(listing));
             };
             ensure!(tokens.insert(Id::of(token)), Io, "the listing's pages go round in a circle");
             query = list_query(prefix, Some(token));

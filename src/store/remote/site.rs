@@ -31,7 +31,8 @@ pub trait Site: Send + Sync {
     /// The reply is one that [`is_answer`].
     fn request_file(&self, client: &Client, path: &Path, request: &Request) -> Attempt<Reply>;
 
-    fn list(&self, server: &Server, directory: &Path) -> Result<Listing>;
+    /// `None` if the directory seems to be a page of documents, and has no index.
+    fn list(&self, server: &Server, directory: &Path) -> Result<Option<Listing>>;
 }
 
 /// Whether a reply has the bytes, or says that the range is not the file's.

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use nix::unistd::{getegid, geteuid};
 
 use super::file::{RemoteFile, SiteFiles};
+use super::html::NO_INDEX;
 use super::listing::Listing;
 use super::records::Records;
 use super::version::Version;
@@ -46,7 +47,7 @@ impl RemoteStore {
         let store = Self { files, listings, root, root_kind, started };
         let (files, root) = (&store.files, &store.root);
         if root_kind == FileKind::Directory {
-            store.listings.renewed(store.listing_key(root), |_| store.ask_listing(root))?;
+            store.listings.renewed(store.listing_key(root), |_| store.ask_listing(root, None))?;
         } else {
             files.versions.renewed(files.key(root), |old| files.ask_version(root, old))?;
         }
@@ -60,7 +61,7 @@ impl RemoteStore {
     fn listing(&self, directory: &Path) -> Result<Arc<Listing>> {
         let key = self.listing_key(directory);
         let listing = self.listings.current(key, |old| {
-            let new = self.ask_listing(directory)?;
+            let new = self.ask_listing(directory, old)?;
             if let Some(old) = old {
                 self.files.changes.note_listing(directory, old, &new);
             }
@@ -69,15 +70,32 @@ impl RemoteStore {
         listing.map_err(|error| self.doubt_absence(directory, error))
     }
 
-    fn ask_listing(&self, directory: &Path) -> Result<Listing> {
+    fn ask_listing(&self, directory: &Path, old: Option<&Listing>) -> Result<Listing> {
         let (depth, most) = (self.parents(directory).count(), limits::DEPTH);
         ensure!(depth <= most, Io, "it lies deeper than the limit of {most} directories");
-        let listing = self.files.site.list(&self.files.server, directory)?;
+        let Some(listing) = self.files.site.list(&self.files.server, directory)? else {
+            return self.listing_of_documents(directory, old);
+        };
         let above =
             self.parents(directory).map(|it| self.listings.last_known(self.listing_key(it)));
         let repeats = above.take_while(|above| above.as_deref() == Some(&listing)).count();
         ensure!(repeats < SIGNS_OF_A_LOOP, Io, "the directory contains itself without end");
         Ok(listing)
+    }
+
+    /// A page of documents is an empty directory. But if it has taken the place of data, or of the
+    /// index above it too, it is the notice of an outage.
+    fn listing_of_documents(&self, directory: &Path, old: Option<&Listing>) -> Result<Listing> {
+        let address = self.address(&directory.join(""));
+        if let Some(parent) = self.parents(directory).next()
+            && !old.is_some_and(Listing::has_cdf_or_directory)
+            && self.files.site.list(&self.files.server, parent)?.is_some()
+        {
+            tracing::warn!("{address}: it is a web page and no index, so it is shown as empty");
+            return Ok(Listing::default());
+        }
+        traffic::note_failure(&address, NO_INDEX);
+        Err(error!(Io, "{NO_INDEX}"))
     }
 
     /// The directories above a path, up to the root.

@@ -14,6 +14,7 @@ use super::login::{Logins, is_downgrade, is_same_server};
 use super::reply::Reply;
 use super::server::Server;
 use super::site::{ESCAPED_IN_PATH, Site, is_answer};
+use super::version::Validators;
 use crate::base::{Id, Result};
 
 /// These may stand in a URL's path, and the names of views are made of them.
@@ -60,11 +61,14 @@ impl WebSite {
         directory: &Path,
         address: &str,
         doubted: &mut Option<Listing>,
-    ) -> Attempt<Listing> {
+    ) -> Attempt<Option<Listing>> {
         let mut reply = self.request_file(client, directory, &Request::Get)?;
         let page = Page::parse(&reply.page()?, &reply.url, address)?;
         if !page.has_end && !reply.marks_its_end() {
             return Err(Fault::Passing("the listing was cut short".into()));
+        }
+        if is_document(&page, &reply, &self.url(directory)) {
+            return Ok(None);
         }
         page.check_is_index()?;
         if !reply.url.path().ends_with('/') {
@@ -82,8 +86,23 @@ impl WebSite {
             *doubted = Some(page.listing);
             return Err(Fault::Passing("the listing was cut short".into()));
         }
-        Ok(page.listing)
+        Ok(Some(page.listing))
     }
+}
+
+/// The ISTP's guidelines let an archive keep a web page where a directory's index would be. To take
+/// a page for one is to leave the directory out of merges, so something must speak for it, and
+/// nothing against it.
+fn is_document(page: &Page, reply: &Reply, asked: &Url) -> bool {
+    let name = segments(asked).and_then(|mut names| names.pop()).unwrap_or_default();
+    let may_be_dated = name.windows(2).any(|pair| pair.iter().all(u8::is_ascii_digit));
+    let is_in_place =
+        is_same_server(asked, &reply.url) && reply.url.path().starts_with(asked.path());
+    let is_static_file = !Validators::of(reply).is_empty();
+    let links_to_own_files = page.listing != Listing::default();
+    let is_named_so = name.to_ascii_lowercase().starts_with(b"doc");
+    let is_likely = is_static_file || links_to_own_files || is_named_so;
+    page.may_be_document() && is_in_place && !may_be_dated && is_likely
 }
 
 impl Site for WebSite {
@@ -125,7 +144,7 @@ impl Site for WebSite {
         })
     }
 
-    fn list(&self, server: &Server, directory: &Path) -> Result<Listing> {
+    fn list(&self, server: &Server, directory: &Path) -> Result<Option<Listing>> {
         let with_slash = directory.join("");
         let address = self.address(&with_slash);
         let mut doubted = None;
