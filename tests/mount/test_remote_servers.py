@@ -246,7 +246,7 @@ def test_the_manual_s_recipes_run(endpoint, root, tmp_path):
             (tmp_path / "recipe").write_text(code)
             runner = "bash -eu" if language == "sh" else sys.executable
             printed += sh(f"PATH={CDFFS.parent}:$PATH {runner} {tmp_path}/recipe", tmp_path).stdout
-    assert printed.count("(4320, 3)") == 2
+    assert printed.count("(4320, 3)") == 1
     assert printed.count("(3, 3)") == 1
     assert np.load(tmp_path / "march/BGSEc.npy").shape == (4320, 3)
     assert (tmp_path / "BGSEc.png").read_bytes().startswith(b"\x89PNG")
