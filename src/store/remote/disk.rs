@@ -16,7 +16,8 @@ use nix::libc;
 use parking_lot::Mutex;
 
 use super::entry::{self, Entry};
-use crate::base::{Error, Id, Result, error};
+use super::key::CacheKey;
+use crate::base::{Error, Result, error};
 
 /// Another layout must take another name.
 const FORMAT: &str = "format-1";
@@ -34,8 +35,9 @@ pub struct DiskCache {
     directory: PathBuf,
     budget: u64,
     uid: u32,
-    /// A power cut can lose the ledger's last changes, so its figure holds for one boot.
-    boot: Id,
+    /// A power cut can lose the ledger's last changes, so its figure holds for one boot. Where
+    /// the system names no boot, it holds until the next eviction.
+    boot: CacheKey,
     /// When to try writing again after a failure. Its lock lines up this process's writers.
     resting_until: Mutex<Instant>,
     warning: Once,
@@ -48,7 +50,7 @@ impl DiskCache {
             directory: std::path::absolute(top)?.join(FORMAT),
             budget,
             uid: nix::unistd::geteuid().as_raw(),
-            boot: Id::of(fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()),
+            boot: CacheKey::of(fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()),
             resting_until: Mutex::new(Instant::now()),
             warning: Once::new(),
         };
@@ -73,7 +75,7 @@ impl DiskCache {
         self.budget
     }
 
-    pub fn get(&self, key: Id) -> Option<Entry> {
+    pub fn get(&self, key: CacheKey) -> Option<Entry> {
         if self.budget == 0 {
             return None;
         }
@@ -87,7 +89,7 @@ impl DiskCache {
     }
 
     /// Says whether the bytes were kept.
-    pub fn put(&self, key: Id, bytes: &[u8]) -> bool {
+    pub fn put(&self, key: CacheKey, bytes: &[u8]) -> bool {
         let mut resting_until = self.resting_until.lock();
         if cost(entry::file_size(bytes.len())) > self.budget || Instant::now() < *resting_until {
             return false;
@@ -105,8 +107,8 @@ impl DiskCache {
         }
     }
 
-    fn path(&self, key: Id) -> PathBuf {
-        self.directory.join(format!("{:016x}{:016x}", key.short(), key.with(FORMAT).short()))
+    fn path(&self, key: CacheKey) -> PathBuf {
+        self.directory.join(key.to_string())
     }
 
     fn make_directory(&self) -> io::Result<()> {
@@ -123,7 +125,7 @@ impl DiskCache {
         Ok(())
     }
 
-    fn write(&self, key: Id, bytes: &[u8]) -> io::Result<bool> {
+    fn write(&self, key: CacheKey, bytes: &[u8]) -> io::Result<bool> {
         let ledger = self.lock_ledger()?;
         let (path, needed) = (self.path(key), cost(entry::file_size(bytes.len())));
         let mut freed = 0;
@@ -167,11 +169,11 @@ impl DiskCache {
         let mut words = [[0; 8]; 2];
         ledger.read_exact_at(words.as_flattened_mut(), 0).ok()?;
         let [used, checksum] = words.map(u64::from_le_bytes);
-        (checksum == self.boot.with(used).short()).then_some(used)
+        (checksum == self.boot.with_number(used).short()).then_some(used)
     }
 
     fn write_figure(&self, ledger: &File, used: u64) -> io::Result<()> {
-        let words = [used, self.boot.with(used).short()].map(u64::to_le_bytes);
+        let words = [used, self.boot.with_number(used).short()].map(u64::to_le_bytes);
         ledger.write_all_at(words.as_flattened(), 0)
     }
 

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::client::{Client, Request};
 use super::fault::{Attempt, Fault, refusal};
+use super::key::CacheKey;
 use super::limits;
 use super::reply::Reply;
 use super::server::Server;
@@ -19,7 +20,7 @@ use super::version::{
     ContentRange, Fetched, Validators, Version, content_range, modified_of, time_to_settle,
 };
 use crate::base::bytes::temporary_file;
-use crate::base::{Error, Id, Result, error};
+use crate::base::{Error, Result, error};
 use crate::store::cdf_name::is_cdf_name;
 use crate::store::interface::{BLOCK, block_range};
 
@@ -79,7 +80,7 @@ impl Download<'_> {
     fn accept_whole(
         &self,
         reply: &mut Reply,
-        doubted: &mut Option<Id>,
+        doubted: &mut Option<CacheKey>,
     ) -> Attempt<(Version, Received)> {
         let (version, received) = read_whole(reply)?;
         if let Some(range) = reply.header("content-range").filter(|_| version.size > 0)
@@ -191,7 +192,7 @@ impl Download<'_> {
         }
     }
 
-    fn try_start(&self, client: &Client, doubted: &mut Option<Id>) -> Attempt<Start> {
+    fn try_start(&self, client: &Client, doubted: &mut Option<CacheKey>) -> Attempt<Start> {
         let mut reply = self.send(client, &Request::GetRange(0..BLOCK))?;
         match reply.status() {
             StatusCode::PARTIAL_CONTENT => {}

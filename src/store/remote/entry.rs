@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::base::Id;
+use super::key::CacheKey;
 
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<u64>();
@@ -26,7 +26,7 @@ pub fn file_size(len: usize) -> u64 {
     (WORD + WORD * len.div_ceil(PAGE) + len) as u64
 }
 
-pub fn write(mut file: File, key: Id, bytes: &[u8]) -> io::Result<()> {
+pub fn write(mut file: File, key: CacheKey, bytes: &[u8]) -> io::Result<()> {
     let seed = seed(key, bytes.len());
     let checksums =
         bytes.chunks(PAGE).enumerate().map(|(number, page)| checksum(seed, number, page));
@@ -35,8 +35,8 @@ pub fn write(mut file: File, key: Id, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)
 }
 
-fn seed(key: Id, len: usize) -> u64 {
-    key.with(len as u64).short()
+fn seed(key: CacheKey, len: usize) -> u64 {
+    key.with_number(len as u64).short()
 }
 
 fn checksum(seed: u64, number: usize, page: &[u8]) -> u64 {
@@ -45,7 +45,7 @@ fn checksum(seed: u64, number: usize, page: &[u8]) -> u64 {
 
 impl Entry {
     /// `None` if the file, which has `size` bytes, is not a whole entry.
-    pub fn open(file: File, size: u64, key: Id) -> Option<Self> {
+    pub fn open(file: File, size: u64, key: CacheKey) -> Option<Self> {
         let mut len = [0; WORD];
         file.read_exact_at(&mut len, 0).ok()?;
         let len = u64::from_le_bytes(len);

@@ -12,12 +12,13 @@ use super::changes::Changes;
 use super::disk::DiskCache;
 use super::download::{Download, Received, changed};
 use super::entry::Entry;
+use super::key::CacheKey;
 use super::records::Records;
 use super::server::Server;
 use super::site::Site;
 use super::version::{Fetched, Version};
 use crate::base::bytes::{cut_short, steps};
-use crate::base::{Id, Memo, RandomAccess, ReadAt, Result};
+use crate::base::{Memo, RandomAccess, ReadAt, Result};
 use crate::store::interface::{BLOCK, StoreFile, read_by_block};
 use crate::store::stat::Stat;
 
@@ -35,8 +36,8 @@ pub struct SiteFiles {
     pub versions: Records<Version>,
     pub changes: Changes,
     disk: Arc<DiskCache>,
-    starts: Memo<Id, Arc<Vec<u8>>>,
-    copies: Memo<Id, Arc<File>>,
+    starts: Memo<CacheKey, Arc<Vec<u8>>>,
+    copies: Memo<CacheKey, Arc<File>>,
 }
 
 /// What a download has left outside the disk cache.
@@ -57,8 +58,8 @@ impl SiteFiles {
     }
 
     /// Where the record of a file's version is kept.
-    pub fn key(&self, path: &Path) -> Id {
-        self.site.id().with(("file", path.as_os_str()))
+    pub fn key(&self, path: &Path) -> CacheKey {
+        self.site.id().with("file").with(path.as_os_str().as_encoded_bytes())
     }
 
     /// Asks the server for a file's version. A new one comes with its first block.
@@ -74,9 +75,9 @@ impl SiteFiles {
         if let Some(old) = old.filter(|old| old.id() == version.id()) {
             version.modified = old.modified;
         }
-        let id = self.key(path).with(version.id());
+        let id = self.key(path).with_key(version.id());
         match received {
-            Received::Block(block) if self.disk.put(id.with(0u64), &block) => {}
+            Received::Block(block) if self.disk.put(id.with_number(0), &block) => {}
             Received::Block(block) => {
                 let weight = (block.len() as u64).max(4096);
                 self.starts.get_or_make(id, || Ok((Arc::new(block), weight)))?;
@@ -93,13 +94,13 @@ impl SiteFiles {
     }
 
     /// Also puts it into the disk cache, unless it would push its own start out.
-    fn keep_copy(&self, id: Id, size: u64, copy: File) -> Result<(Arc<File>, u64)> {
+    fn keep_copy(&self, id: CacheKey, size: u64, copy: File) -> Result<(Arc<File>, u64)> {
         if size <= self.disk.budget() / 5 * 4 {
             let mut buffer = vec![0; BLOCK as usize];
             for range in steps(0..size, BLOCK) {
                 let block = &mut buffer[..(range.end - range.start) as usize];
                 copy.read_bytes(range.start, block)?;
-                self.disk.put(id.with(range.start / BLOCK), block);
+                self.disk.put(id.with_number(range.start / BLOCK), block);
             }
         }
         Ok((Arc::new(copy), size.max(COPIES_BYTES / MOST_COPIES)))
@@ -112,7 +113,7 @@ pub struct RemoteFile {
     path: PathBuf,
     version: Arc<Version>,
     stat: Stat,
-    id: Id,
+    id: CacheKey,
     /// The entries that were read last, with their blocks' numbers.
     entries: Mutex<VecDeque<(u64, Arc<Entry>)>>,
     copy: OnceLock<Arc<File>>,
@@ -120,7 +121,7 @@ pub struct RemoteFile {
 
 impl RemoteFile {
     pub fn new(files: Arc<SiteFiles>, path: &Path, version: Arc<Version>, stat: Stat) -> Self {
-        let id = files.key(path).with(version.id());
+        let id = files.key(path).with_key(version.id());
         let copy = files.copies.get(&id).map_or_else(OnceLock::new, OnceLock::from);
         Self { files, path: path.into(), version, stat, id, entries: Mutex::default(), copy }
     }
@@ -130,7 +131,7 @@ impl RemoteFile {
         if let Some((_, entry)) = entries.iter().find(|(held, _)| *held == number) {
             return Some(entry.clone());
         }
-        let entry = Arc::new(self.files.disk.get(self.id.with(number))?);
+        let entry = Arc::new(self.files.disk.get(self.id.with_number(number))?);
         entries.truncate(MOST_OPEN_ENTRIES - 1);
         entries.push_front((number, entry.clone()));
         Some(entry)
@@ -155,7 +156,7 @@ impl RemoteFile {
         }
         match self.fetch(number) {
             Ok(Held::Block(block)) => {
-                self.files.disk.put(self.id.with(number), &block);
+                self.files.disk.put(self.id.with_number(number), &block);
                 block.peek_at(offset as u64, out)
             }
             Ok(Held::Copy(copy)) => self.copy.get_or_init(|| copy).read_bytes(at, out),

@@ -14,6 +14,7 @@ mod entry;
 mod fault;
 mod file;
 mod html;
+mod key;
 mod limits;
 mod listing;
 mod login;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::disk::DiskCache;
-use crate::base::{Id, Memo, Result};
+use super::key::CacheKey;
+use crate::base::{Memo, Result};
 
 const MEMORY_BYTES: u64 = 64 << 20;
 const BYTES_PER_RECORD: u64 = 256;
@@ -17,7 +18,7 @@ pub trait Record: Sized {
 }
 
 pub struct Records<T> {
-    memory: Memo<Id, Arc<Dated<T>>>,
+    memory: Memo<CacheKey, Arc<Dated<T>>>,
     disk: Arc<DiskCache>,
     /// `None` trusts for ever.
     pub trusted_for: Option<Duration>,
@@ -35,12 +36,16 @@ impl<T: Record> Records<T> {
     }
 
     /// The record, however old it is.
-    pub fn last_known(&self, key: Id) -> Option<Arc<T>> {
+    pub fn last_known(&self, key: CacheKey) -> Option<Arc<T>> {
         self.find(key).map(|known| known.value.clone())
     }
 
     /// The record if it is still trusted, and otherwise what `ask` makes of the last one.
-    pub fn current(&self, key: Id, ask: impl FnOnce(Option<&T>) -> Result<T>) -> Result<Arc<T>> {
+    pub fn current(
+        &self,
+        key: CacheKey,
+        ask: impl FnOnce(Option<&T>) -> Result<T>,
+    ) -> Result<Arc<T>> {
         match self.find(key) {
             Some(known) if self.is_trusted(&known) => Ok(known.value.clone()),
             known => self.replace(key, known, ask),
@@ -48,14 +53,18 @@ impl<T: Record> Records<T> {
     }
 
     /// As [`Self::current`], but it asks whenever it may.
-    pub fn renewed(&self, key: Id, ask: impl FnOnce(Option<&T>) -> Result<T>) -> Result<Arc<T>> {
+    pub fn renewed(
+        &self,
+        key: CacheKey,
+        ask: impl FnOnce(Option<&T>) -> Result<T>,
+    ) -> Result<Arc<T>> {
         match self.trusted_for {
             None => self.current(key, ask),
             Some(_) => self.replace(key, self.find(key), ask),
         }
     }
 
-    pub fn distrust(&self, key: Id) {
+    pub fn distrust(&self, key: CacheKey) {
         let Some(known) = self.find(key) else { return };
         self.memory.remove(&key);
         let wrong = Dated { asked_at: SystemTime::UNIX_EPOCH, value: known.value.clone() };
@@ -68,7 +77,7 @@ impl<T: Record> Records<T> {
         !is_wrong && known.asked_at.elapsed().is_ok_and(|age| age < trusted_for)
     }
 
-    fn find(&self, key: Id) -> Option<Arc<Dated<T>>> {
+    fn find(&self, key: CacheKey) -> Option<Arc<Dated<T>>> {
         if let Some(known) = self.memory.get(&key) {
             return Some(known);
         }
@@ -83,7 +92,7 @@ impl<T: Record> Records<T> {
     /// Threads that come while the server is being asked share its answer.
     fn replace(
         &self,
-        key: Id,
+        key: CacheKey,
         old: Option<Arc<Dated<T>>>,
         ask: impl FnOnce(Option<&T>) -> Result<T>,
     ) -> Result<Arc<T>> {
@@ -98,7 +107,7 @@ impl<T: Record> Records<T> {
         new.map(|new| new.value.clone())
     }
 
-    fn keep(&self, key: Id, record: Dated<T>) -> (Arc<Dated<T>>, u64) {
+    fn keep(&self, key: CacheKey, record: Dated<T>) -> (Arc<Dated<T>>, u64) {
         let since_1970 = record.asked_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let nanoseconds = (since_1970.as_nanos() as u64).to_le_bytes();
         self.disk.put(key, &[&nanoseconds[..], &record.value.encode()].concat());

@@ -16,6 +16,7 @@ use url::Url;
 use super::client::{Client, Request, follow_redirects, without_login};
 use super::credentials::Credentials;
 use super::fault::{Attempt, Fault};
+use super::key::CacheKey;
 use super::limits;
 use super::listing::Listing;
 use super::reply::Reply;
@@ -23,7 +24,7 @@ use super::s3_xml::{KeyPage, S3Error};
 use super::server::Server;
 use super::settings::variable;
 use super::site::{ESCAPED_IN_PATH, Site, is_answer};
-use crate::base::{Id, Result, ensure, error};
+use crate::base::{Result, ensure, error};
 use crate::store::stat::FileKind;
 
 pub struct S3Site {
@@ -170,8 +171,8 @@ fn list_query(prefix: &str, token: Option<&str>) -> String {
 }
 
 impl Site for S3Site {
-    fn id(&self) -> Id {
-        Id::of(("s3", self.endpoint.as_ref().map(Url::as_str), &self.name))
+    fn id(&self) -> CacheKey {
+        CacheKey::of("s3").with(self.endpoint.as_ref().map_or("", Url::as_str)).with(&self.name)
     }
 
     fn server_name(&self) -> String {
@@ -220,7 +221,11 @@ impl Site for S3Site {
                 ensure!(exists, NotFound, "the bucket has no key that begins with {prefix}");
                 return Ok(Some(listing));
             };
-            ensure!(tokens.insert(Id::of(token)), Io, "the listing's pages go round in a circle");
+            ensure!(
+                tokens.insert(CacheKey::of(token)),
+                Io,
+                "the listing's pages go round in a circle"
+            );
             query = list_query(prefix, Some(token));
         }
         Err(error!(Io, "the listing is over the limit of {} pages", limits::PAGES))

@@ -6,17 +6,18 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
 use super::client::{Client, Request};
 use super::fault::Attempt;
+use super::key::CacheKey;
 use super::listing::Listing;
 use super::reply::Reply;
 use super::server::Server;
-use crate::base::{Id, Result};
+use crate::base::Result;
 
 pub const ESCAPED_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub trait Site: Send + Sync {
     /// Equal for sites where equal paths mean the same file.
-    fn id(&self) -> Id;
+    fn id(&self) -> CacheKey;
 
     /// Equal for sites that one server answers for.
     fn server_name(&self) -> String;

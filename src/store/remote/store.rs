@@ -8,11 +8,12 @@ use nix::unistd::{getegid, geteuid};
 
 use super::file::{RemoteFile, SiteFiles};
 use super::html::NO_INDEX;
+use super::key::CacheKey;
 use super::listing::Listing;
 use super::records::Records;
 use super::version::Version;
 use super::{limits, traffic};
-use crate::base::{Error, Id, Result, ensure, error};
+use crate::base::{Error, Result, ensure, error};
 use crate::store::caller::Caller;
 use crate::store::interface::{Distance, Listed, Store, StoreFile};
 use crate::store::stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp};
@@ -54,8 +55,8 @@ impl RemoteStore {
         Ok(store)
     }
 
-    fn listing_key(&self, directory: &Path) -> Id {
-        self.files.site.id().with(("listing", directory.as_os_str()))
+    fn listing_key(&self, directory: &Path) -> CacheKey {
+        self.files.site.id().with("listing").with(directory.as_os_str().as_encoded_bytes())
     }
 
     fn listing(&self, directory: &Path) -> Result<Arc<Listing>> {
@@ -156,11 +157,13 @@ impl RemoteStore {
     }
 
     fn stat_of(&self, path: &Path, kind: FileKind) -> Stat {
-        let site = self.files.site.id();
         let mode = if kind == FileKind::Directory { 0o755 } else { 0o644 };
         Stat {
             kind,
-            id: FileId { device: site.short(), inode: site.with(path).short() },
+            id: FileId {
+                device: self.files.site.id().short(),
+                inode: self.files.key(path).short(),
+            },
             ownership: Ownership {
                 mode,
                 uid: geteuid().as_raw(),

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Attempt, refusal};
+use super::key::CacheKey;
 use super::records::Record;
 use super::reply::Reply;
-use crate::base::Id;
 
 /// A file whose date was this many seconds old cannot change and keep that date.
 const MIN_DATE_AGE: u64 = 2;
@@ -42,13 +42,16 @@ pub struct Validators {
 
 impl Version {
     /// Equal for equal bytes of one file.
-    pub fn id(&self) -> Id {
+    pub fn id(&self) -> CacheKey {
         match self.fetched {
-            Fetched::Whole { hash } => Id::of((self.size, hash)),
+            Fetched::Whole { hash } => {
+                CacheKey::of("whole").with_number(self.size).with(hash.to_le_bytes())
+            }
             Fetched::InParts => {
                 let names = &self.validators;
                 let date = names.last_modified.as_deref().filter(|_| names.strong_tag().is_none());
-                Id::of((self.size, names.opaque_tag(), date))
+                let key = CacheKey::of("parts").with_number(self.size);
+                key.with(names.opaque_tag().unwrap_or_default()).with(date.unwrap_or_default())
             }
         }
     }

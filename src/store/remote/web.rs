@@ -9,13 +9,14 @@ use url::{Position, Url};
 use super::client::{Client, Request, follow_redirects, without_login};
 use super::fault::{Attempt, Fault, refusal};
 use super::html::{Page, segments};
+use super::key::CacheKey;
 use super::listing::Listing;
 use super::login::{Logins, is_downgrade, is_same_server};
 use super::reply::Reply;
 use super::server::Server;
 use super::site::{ESCAPED_IN_PATH, Site, is_answer};
 use super::version::Validators;
-use crate::base::{Id, Result};
+use crate::base::Result;
 
 /// These may stand in a URL's path, and the names of views are made of them.
 const ESCAPED_IN_ADDRESS: &AsciiSet =
@@ -106,8 +107,9 @@ fn is_document(page: &Page, reply: &Reply, asked: &Url) -> bool {
 }
 
 impl Site for WebSite {
-    fn id(&self) -> Id {
-        Id::of((&self.source[..Position::BeforePath], self.source.query()))
+    fn id(&self) -> CacheKey {
+        CacheKey::of(&self.source[..Position::BeforePath])
+            .with(self.source.query().unwrap_or_default())
     }
 
     fn server_name(&self) -> String {
