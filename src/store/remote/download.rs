@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::http::StatusCode;
@@ -34,7 +35,7 @@ pub struct Download<'a> {
 pub enum Received {
     Block(Vec<u8>),
     /// All of a file that is bigger than a block, in an unlinked file.
-    Copy(File),
+    Copy(Arc<File>),
 }
 
 /// What the request for a file's first block shows.
@@ -267,7 +268,7 @@ impl Received {
                 let mut file = temporary_file()?;
                 file.write_all(block)?;
                 file.write_all(piece)?;
-                *self = Self::Copy(file);
+                *self = Self::Copy(Arc::new(file));
             }
         }
         Ok(())

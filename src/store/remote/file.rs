@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::changes::Changes;
 use super::disk::DiskCache;
 use super::download::{Download, Received, changed};
 use super::entry::Entry;
@@ -34,16 +34,11 @@ pub struct SiteFiles {
     pub site: Arc<dyn Site>,
     pub server: Server,
     pub versions: Records<Version>,
-    pub changes: Changes,
+    /// Counts the times that the site was found to differ from what it had said.
+    pub generation: AtomicU64,
     disk: Arc<DiskCache>,
     starts: Memo<CacheKey, Arc<Vec<u8>>>,
     copies: Memo<CacheKey, Arc<File>>,
-}
-
-/// What a download has left outside the disk cache.
-enum Held {
-    Block(Vec<u8>),
-    Copy(Arc<File>),
 }
 
 impl SiteFiles {
@@ -54,7 +49,7 @@ impl SiteFiles {
         disk: Arc<DiskCache>,
     ) -> Self {
         let (starts, copies) = (Memo::new(STARTS_BYTES), Memo::new(COPIES_BYTES));
-        Self { site, server, versions, changes: Changes::default(), disk, starts, copies }
+        Self { site, server, versions, generation: AtomicU64::new(0), disk, starts, copies }
     }
 
     /// Where the record of a file's version is kept.
@@ -94,7 +89,7 @@ impl SiteFiles {
     }
 
     /// Also puts it into the disk cache, unless it would push its own start out.
-    fn keep_copy(&self, id: CacheKey, size: u64, copy: File) -> Result<(Arc<File>, u64)> {
+    fn keep_copy(&self, id: CacheKey, size: u64, copy: Arc<File>) -> Result<(Arc<File>, u64)> {
         if size <= self.disk.budget() / 5 * 4 {
             let mut buffer = vec![0; BLOCK as usize];
             for range in steps(0..size, BLOCK) {
@@ -103,7 +98,7 @@ impl SiteFiles {
                 self.disk.put(id.with_number(range.start / BLOCK), block);
             }
         }
-        Ok((Arc::new(copy), size.max(COPIES_BYTES / MOST_COPIES)))
+        Ok((copy, size.max(COPIES_BYTES / MOST_COPIES)))
     }
 }
 
@@ -155,46 +150,42 @@ impl RemoteFile {
             return start.peek_at(offset as u64, out);
         }
         match self.fetch(number) {
-            Ok(Held::Block(block)) => {
+            Ok(Received::Block(block)) => {
                 self.files.disk.put(self.id.with_number(number), &block);
                 block.peek_at(offset as u64, out)
             }
-            Ok(Held::Copy(copy)) => self.copy.get_or_init(|| copy).read_bytes(at, out),
+            Ok(Received::Copy(copy)) => self.copy.get_or_init(|| copy).read_bytes(at, out),
             Err(error) => {
                 // Whatever the cause, the next open should ask what the file is now.
                 self.files.versions.distrust(self.files.key(&self.path));
-                self.files.changes.note();
+                self.files.generation.fetch_add(1, SeqCst);
                 Err(if error.is_missing() { changed() } else { error })
             }
         }
     }
 
-    fn fetch(&self, number: u64) -> Result<Held> {
-        let (files, size) = (&self.files, self.version.size);
+    fn fetch(&self, number: u64) -> Result<Received> {
+        let (files, version) = (&self.files, &*self.version);
         let download = files.download(&self.path);
-        let download_again = || {
-            let (now, received) = download.whole()?;
-            if now.id() == self.version.id() { Ok(received) } else { Err(changed()) }
-        };
-        let copy = match self.version.fetched {
-            Fetched::InParts => match download.block(&self.version, number, Vec::new())? {
-                Received::Block(block) => return Ok(Held::Block(block)),
-                Received::Copy(copy) => {
-                    files.copies.get_or_make(self.id, || files.keep_copy(self.id, size, copy))
-                }
-            },
-            Fetched::Whole { .. } if size <= BLOCK => match download_again()? {
-                Received::Block(block) => return Ok(Held::Block(block)),
-                Received::Copy(_) => Err(changed()),
-            },
+        let receive = || match version.fetched {
+            Fetched::InParts => download.block(version, number, Vec::new()),
             Fetched::Whole { .. } => {
-                files.copies.get_or_make(self.id, || match download_again()? {
-                    Received::Copy(copy) => files.keep_copy(self.id, size, copy),
-                    Received::Block(_) => Err(changed()),
-                })
+                let (now, received) = download.whole()?;
+                if now.id() == version.id() { Ok(received) } else { Err(changed()) }
             }
         };
-        copy.map(Held::Copy)
+        let keep = |received| match received {
+            Received::Copy(copy) => files.keep_copy(self.id, version.size, copy),
+            Received::Block(_) => Err(changed()),
+        };
+        // The readers of all its blocks share one download.
+        if version.fetched != Fetched::InParts && version.size > BLOCK {
+            return files.copies.get_or_make(self.id, || keep(receive()?)).map(Received::Copy);
+        }
+        match receive()? {
+            block @ Received::Block(_) => Ok(block),
+            copy => files.copies.get_or_make(self.id, || keep(copy)).map(Received::Copy),
+        }
     }
 }
 

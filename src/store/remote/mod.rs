@@ -5,7 +5,6 @@
 //! `server` retries, and `client` speaks HTTP. No lock is held during a request, except a `Memo`'s
 //! claim on the value that the request is for, which is taken before the connection.
 
-mod changes;
 mod client;
 mod credentials;
 mod disk;

@@ -46,26 +46,25 @@ impl<T: Record> Records<T> {
         key: CacheKey,
         ask: impl FnOnce(Option<&T>) -> Result<T>,
     ) -> Result<Arc<T>> {
-        match self.find(key) {
-            Some(known) if self.is_trusted(&known) => Ok(known.value.clone()),
-            known => self.replace(key, known, ask),
+        let old = match self.find(key) {
+            Some(known) if self.is_trusted(&known) => return Ok(known.value.clone()),
+            old => old,
+        };
+        if old.is_some() {
+            self.memory.remove(&key);
         }
+        // Threads that come while the server is being asked share its answer.
+        let new = self.memory.get_or_make(key, || {
+            let asked_at = SystemTime::now();
+            let value = Arc::new(ask(old.as_ref().map(|old| &*old.value))?);
+            Ok(self.keep(key, Dated { asked_at, value }))
+        });
+        new.map(|new| new.value.clone())
     }
 
-    /// As [`Self::current`], but it asks whenever it may.
-    pub fn renewed(
-        &self,
-        key: CacheKey,
-        ask: impl FnOnce(Option<&T>) -> Result<T>,
-    ) -> Result<Arc<T>> {
-        match self.trusted_for {
-            None => self.current(key, ask),
-            Some(_) => self.replace(key, self.find(key), ask),
-        }
-    }
-
+    /// Has the next [`Self::current`] ask the server, if it may.
     pub fn distrust(&self, key: CacheKey) {
-        let Some(known) = self.find(key) else { return };
+        let Some(known) = self.trusted_for.and_then(|_| self.find(key)) else { return };
         self.memory.remove(&key);
         let wrong = Dated { asked_at: SystemTime::UNIX_EPOCH, value: known.value.clone() };
         let _ = self.memory.get_or_make(key, || Ok(self.keep(key, wrong)));
@@ -87,24 +86,6 @@ impl<T: Record> Records<T> {
             SystemTime::UNIX_EPOCH + Duration::from_nanos(u64::from_le_bytes(*nanoseconds));
         let stored = Dated { asked_at, value: Arc::new(T::decode(encoded)?) };
         self.memory.get_or_make(key, || Ok(weighed(stored))).ok()
-    }
-
-    /// Threads that come while the server is being asked share its answer.
-    fn replace(
-        &self,
-        key: CacheKey,
-        old: Option<Arc<Dated<T>>>,
-        ask: impl FnOnce(Option<&T>) -> Result<T>,
-    ) -> Result<Arc<T>> {
-        if old.is_some() {
-            self.memory.remove(&key);
-        }
-        let new = self.memory.get_or_make(key, || {
-            let asked_at = SystemTime::now();
-            let value = Arc::new(ask(old.as_ref().map(|old| &*old.value))?);
-            Ok(self.keep(key, Dated { asked_at, value }))
-        });
-        new.map(|new| new.value.clone())
     }
 
     fn keep(&self, key: CacheKey, record: Dated<T>) -> (Arc<Dated<T>>, u64) {

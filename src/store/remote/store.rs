@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant, SystemTime};
 
 use nix::unistd::{getegid, geteuid};
 
@@ -15,6 +16,7 @@ use super::version::Version;
 use super::{limits, traffic};
 use crate::base::{Error, Result, ensure, error};
 use crate::store::caller::Caller;
+use crate::store::cdf_name::is_cdf_name;
 use crate::store::interface::{Distance, Listed, Store, StoreFile};
 use crate::store::stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp};
 use crate::store::watch::Watch;
@@ -48,9 +50,11 @@ impl RemoteStore {
         let store = Self { files, listings, root, root_kind, started };
         let (files, root) = (&store.files, &store.root);
         if root_kind == FileKind::Directory {
-            store.listings.renewed(store.listing_key(root), |_| store.ask_listing(root, None))?;
+            store.listings.distrust(store.listing_key(root));
+            store.listings.current(store.listing_key(root), |_| store.ask_listing(root, None))?;
         } else {
-            files.versions.renewed(files.key(root), |old| files.ask_version(root, old))?;
+            files.versions.distrust(files.key(root));
+            files.versions.current(files.key(root), |old| files.ask_version(root, old))?;
         }
         Ok(store)
     }
@@ -63,8 +67,8 @@ impl RemoteStore {
         let key = self.listing_key(directory);
         let listing = self.listings.current(key, |old| {
             let new = self.ask_listing(directory, old)?;
-            if let Some(old) = old {
-                self.files.changes.note_listing(directory, old, &new);
+            if old.is_some_and(|old| *old != new) {
+                self.files.generation.fetch_add(1, SeqCst);
             }
             Ok(new)
         });
@@ -123,25 +127,25 @@ impl RemoteStore {
         kind.ok_or_else(|| error!(NotFound, "no such file or directory"))
     }
 
-    /// A name that was listed must not pass for one that never was, or a merge would be short.
+    /// Whoever lists a directory or opens a CDF has found it earlier. If it is missing now, it must
+    /// not pass for one that never was, or a merge would be short.
     fn doubt_absence(&self, path: &Path, error: Error) -> Error {
-        if !error.is_missing() {
+        if !error.is_missing() || !path.starts_with(&self.root) {
             return error;
         }
-        let gone = || error!(Stale, "it has gone from the server");
         let kind = self.last_known_kind(path);
         let doubt = match self.parents(path).next() {
-            None if path == self.root => error!(Io, "{error}"),
-            Some(parent) if kind.is_some() => {
-                self.listings.distrust(self.listing_key(parent));
+            None => error!(Io, "{error}"),
+            Some(parent) => {
+                if kind.is_some() {
+                    self.listings.distrust(self.listing_key(parent));
+                }
                 match self.current_kind(parent, path) {
                     Ok(Some(_)) => error!(Io, "it is listed, but {error}"),
-                    Ok(None) => gone(),
+                    Ok(None) => error!(Stale, "it has gone from the server"),
                     Err(error) => error,
                 }
             }
-            _ if self.files.changes.has_gone(path) => gone(),
-            _ => return error,
         };
         let path = if kind == Some(FileKind::Directory) { &path.join("") } else { path };
         traffic::note_failure(&self.address(path), &doubt.message);
@@ -207,7 +211,12 @@ impl Store for RemoteStore {
     }
 
     fn open(&self, _: &Caller, path: &Path) -> Result<Arc<dyn StoreFile>> {
-        let version = self.version(path).map_err(|error| self.doubt_absence(path, error))?;
+        let version = self.version(path).map_err(|error| {
+            // Other files, such as a journal, are opened to see whether they exist.
+            let is_cdf = path.file_name().is_some_and(is_cdf_name);
+            let was_found = is_cdf || self.last_known_kind(path).is_some();
+            if was_found { self.doubt_absence(path, error) } else { error }
+        })?;
         let stat = self.stat_of_version(path, &version);
         Ok(Arc::new(RemoteFile::new(self.files.clone(), path, version, stat)))
     }
@@ -217,6 +226,21 @@ impl Store for RemoteStore {
     }
 
     fn watch(&self) -> Box<dyn Watch> {
-        self.files.changes.watch(self.listings.trusted_for.unwrap_or(Duration::MAX).min(WALK_LIFE))
+        let life = self.listings.trusted_for.unwrap_or(Duration::MAX).min(WALK_LIFE);
+        let (files, generation) = (self.files.clone(), self.files.generation.load(SeqCst));
+        Box::new(GenerationWatch { files, generation, expires_at: Instant::now() + life })
+    }
+}
+
+/// A merge may be at work on an older listing. It must start again, and not go on without a file.
+struct GenerationWatch {
+    files: Arc<SiteFiles>,
+    generation: u64,
+    expires_at: Instant,
+}
+
+impl Watch for GenerationWatch {
+    fn is_current(&self) -> bool {
+        Instant::now() < self.expires_at && self.files.generation.load(SeqCst) == self.generation
     }
 }
