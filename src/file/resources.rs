@@ -9,6 +9,7 @@ use super::save::{Backup, Proof};
 use crate::base::{Id, Memo};
 use crate::cdf::{Header, Index, LongIndexes};
 use crate::content::Cache;
+use crate::store::Prefetcher;
 
 /// What parsed headers may weigh together.
 const HEADER_BUDGET: u64 = 16 << 20;
@@ -40,12 +41,14 @@ pub struct Resources {
     pub(super) surveyed: Memo<Id, Arc<LongIndexes>>,
     pub(super) descriptors: KeptOpen,
     pub(super) inflater: Inflater,
+    pub(super) prefetcher: Arc<Prefetcher>,
 }
 
 impl Resources {
     pub(super) fn new(cache: Arc<Cache>, policy: Policy) -> Self {
         Self {
             inflater: Inflater::new(cache.clone()),
+            prefetcher: Arc::new(Prefetcher::new(cache.clone())),
             cache,
             policy,
             opened: AtomicU64::new(0),

@@ -44,7 +44,7 @@ impl Source {
         let (stat, id) = (self.revision.stat(), self.revision.id);
         let file = match self.distance {
             Distance::Near => file,
-            Distance::Far => Arc::new(Buffered::new(file, stat, id, &self.resources.cache)),
+            Distance::Far => Arc::new(Buffered::new(file, stat, id, &self.resources.prefetcher)),
         };
         let descriptor = Arc::new(Descriptor::new(file, self.revision.clone()));
         self.resources.descriptors.put(descriptor.clone());

@@ -64,17 +64,18 @@ pub struct NetworkUse {
     pub failures: Vec<Event>,
 }
 
-impl From<Traffic> for NetworkUse {
-    fn from(Traffic { requests, bytes, retries, failures }: Traffic) -> Self {
-        let failures = failures.into_iter().map(|failure| {
-            let time = jiff::Timestamp::try_from(failure.time).unwrap_or_default();
-            Event { time: format!("{time:.0}"), path: failure.address, cause: failure.cause }
-        });
-        Self { requests, bytes, retries, failures: failures.collect() }
-    }
-}
-
 impl Tree {
+    fn network_use(&self) -> NetworkUse {
+        let Traffic { requests, bytes, retries } = traffic();
+        let archives = std::iter::once(&self.archive).chain(&self.options.masters);
+        let failures =
+            archives.flat_map(|archive| archive.store.failed_requests()).map(|failure| {
+                let time = jiff::Timestamp::try_from(failure.time).unwrap_or_default();
+                Event { time: format!("{time:.0}"), path: failure.address, cause: failure.cause }
+            });
+        NetworkUse { requests, bytes, retries, failures: failures.collect() }
+    }
+
     pub fn open_writers(&self) -> usize {
         self.writes.open_files()
     }
@@ -93,7 +94,7 @@ impl Tree {
                 .mount_point
                 .as_ref()
                 .map(|path| path.to_string_lossy().into()),
-            network: traffic().into(),
+            network: self.network_use(),
             pid: std::process::id(),
             read_only: self.options.policy.read_only,
             // Before the counters, so that they have the discards of every writer who is gone.

@@ -47,6 +47,15 @@ pub struct Listed {
     pub kind: Option<FileKind>,
 }
 
+/// A request to another host that was given up.
+#[derive(Clone, Debug)]
+pub struct FailedRequest {
+    pub time: std::time::SystemTime,
+    pub address: String,
+    pub cause: String,
+    pub timed_out: bool,
+}
+
 /// What a request costs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Distance {
@@ -110,6 +119,11 @@ pub trait Store: Send + Sync {
 
     fn lock_scope(&self, _path: &Path) -> LockScope {
         LockScope::OneHost
+    }
+
+    /// The latest ones, oldest first.
+    fn failed_requests(&self) -> Vec<FailedRequest> {
+        Vec::new()
     }
 
     /// Where the store is used from.

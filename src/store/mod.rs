@@ -15,7 +15,7 @@ mod stat;
 pub mod watch;
 
 pub use archive::{Archive, Bounds, Found, Scan};
-pub use buffered::Buffered;
+pub use buffered::{Buffered, Prefetcher};
 pub use caller::{Caller, User};
 pub use cdf_name::is_cdf_name;
 pub use host::{Host, ProcessId};

@@ -3,17 +3,17 @@
 //! A CDF's descriptors are tiny and scattered, and a round trip costs as much as a megabyte. The
 //! file's `stat` is asked once after each fetch, so that no block of another version is kept.
 
-mod fetch_queue;
 mod pattern;
 #[cfg(test)]
 mod tests;
 
+use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
 
+use lru::LruCache;
 use parking_lot::Mutex;
 
-use self::fetch_queue::FetchQueue;
 use self::pattern::Pattern;
 use super::interface::{BLOCK, StoreFile, block_range, read_by_block};
 use super::stat::{Stat, changed_outside};
@@ -23,11 +23,28 @@ use crate::content::{Buffer, Cache, Key};
 
 /// The most blocks that are fetched ahead of a reader.
 const MOST_AHEAD: u64 = 16;
+const MAX_THREADS: usize = 128;
+const MAX_PATTERNS: NonZero<usize> = NonZero::new(256).expect("it is not zero");
+
+/// What all buffered files share.
+pub struct Prefetcher {
+    cache: Arc<Cache>,
+    /// A merge opens its files anew for each read, so their patterns must last longer.
+    patterns: Mutex<LruCache<Id, Arc<Mutex<Pattern>>>>,
+    /// Each thread holds a clone, which counts it.
+    threads: Arc<()>,
+}
+
+impl Prefetcher {
+    pub fn new(cache: Arc<Cache>) -> Self {
+        Self { cache, patterns: Mutex::new(LruCache::new(MAX_PATTERNS)), threads: Arc::new(()) }
+    }
+}
 
 /// It only reads, and takes no locks: those are for the file within it.
 pub struct Buffered {
     blocks: Arc<Blocks>,
-    queue: Arc<FetchQueue>,
+    prefetcher: Arc<Prefetcher>,
     pattern: Arc<Mutex<Pattern>>,
     /// The last block, if the cache had no room for it.
     uncached: Mutex<Option<(u64, Arc<Buffer>)>>,
@@ -51,14 +68,15 @@ enum Seen {
 
 impl Buffered {
     /// `stat` is the file's, and `id` names that version of it.
-    pub fn new(file: Arc<dyn StoreFile>, stat: Stat, id: Id, cache: &Arc<Cache>) -> Self {
+    pub fn new(file: Arc<dyn StoreFile>, stat: Stat, id: Id, prefetcher: &Arc<Prefetcher>) -> Self {
         let id = id.with("blocks");
         let last_seen = Mutex::new(Seen::Same(stat));
-        let blocks = Blocks { file, cache: cache.clone(), id, size: stat.size(), last_seen };
+        let blocks =
+            Blocks { file, cache: prefetcher.cache.clone(), id, size: stat.size(), last_seen };
         Self {
             blocks: Arc::new(blocks),
-            queue: Arc::default(),
-            pattern: Pattern::of(id),
+            prefetcher: prefetcher.clone(),
+            pattern: prefetcher.patterns.lock().get_or_insert(id, Arc::default).clone(),
             uncached: Mutex::default(),
         }
     }
@@ -70,10 +88,17 @@ impl Buffered {
         let room = (blocks.cache.size() / 4 / BLOCK).min(MOST_AHEAD + 1);
         let end = range.end.min(blocks.size).div_ceil(BLOCK).min(first + room);
         for number in first..end {
-            if !blocks.is_cached(number) && !blocks.file.is_near(blocks.range(number)) {
-                let blocks = blocks.clone();
-                self.queue.add(number, move || blocks.get(number).map(drop));
+            let threads = &self.prefetcher.threads;
+            if Arc::strong_count(blocks) as u64 > room || Arc::strong_count(threads) > MAX_THREADS {
+                return;
             }
+            if blocks.is_cached(number) || blocks.file.is_near(blocks.range(number)) {
+                continue;
+            }
+            let (blocks, counted) = (blocks.clone(), threads.clone());
+            // The reader fetches what it finds missing, and then meets any failure itself.
+            let fetch = move || drop((blocks.get(number), counted));
+            let _ = std::thread::Builder::new().name("fetch".into()).spawn(fetch);
         }
     }
 

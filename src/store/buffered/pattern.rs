@@ -3,14 +3,8 @@
 //! Two kinds of reader run forward: one that follows a chain of descriptors, skipping the values
 //! between them, and one that reads a big variable. Ten records are neither.
 
-use std::num::NonZero;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
 
-use lru::LruCache;
-use parking_lot::Mutex;
-
-use crate::base::Id;
 use crate::store::interface::BLOCK;
 
 /// A read further than this from the front of a run is not part of it.
@@ -23,7 +17,6 @@ const BLOCKS_PER_SKIP: u64 = 2;
 const BYTES_OF_A_STREAM: u64 = 2 * BLOCK;
 /// So many readers can move through one file without disturbing each other.
 const MOST_RUNS: usize = 4;
-const MOST_FILES: NonZero<usize> = NonZero::new(256).expect("it is not zero");
 
 /// In both lists, the latest comes first.
 #[derive(Default)]
@@ -41,13 +34,6 @@ struct Run {
 }
 
 impl Pattern {
-    /// A merge opens its files anew for each read, so their patterns must last longer.
-    pub fn of(file: Id) -> Arc<Mutex<Self>> {
-        static PATTERNS: LazyLock<Mutex<LruCache<Id, Arc<Mutex<Pattern>>>>> =
-            LazyLock::new(|| Mutex::new(LruCache::new(MOST_FILES)));
-        PATTERNS.lock().get_or_insert(file, Arc::default).clone()
-    }
-
     pub fn add_limit(&mut self, range: Range<u64>) {
         if !self.limits.contains(&range) {
             self.limits.truncate(MOST_RUNS - 1);

@@ -11,9 +11,7 @@ const PATH: &str = "/a.cdf";
 struct Far {
     store: Arc<MemoryStore>,
     bytes: Vec<u8>,
-    cache: Arc<Cache>,
-    /// Patterns are kept by id for the whole process, so each test has its own.
-    id: Id,
+    prefetcher: Arc<Prefetcher>,
 }
 
 impl Far {
@@ -21,15 +19,15 @@ impl Far {
         let (store, mut bytes) = (MemoryStore::new(), vec![0; size as usize]);
         fastrand::Rng::with_seed(size).fill(&mut bytes);
         store.put(PATH, &bytes);
-        let id = Id::of((std::thread::current().id(), size, cache_size));
-        Self { store, bytes, cache: Cache::new(cache_size, 1).unwrap(), id }
+        let prefetcher = Arc::new(Prefetcher::new(Cache::new(cache_size, 1).unwrap()));
+        Self { store, bytes, prefetcher }
     }
 
     fn open(&self) -> Buffered {
         let file = self.store.open(&Caller::Daemon, Path::new(PATH)).unwrap();
         let stat = file.stat().unwrap();
         self.store.reset_counts();
-        Buffered::new(file, stat, self.id, &self.cache)
+        Buffered::new(file, stat, Id::default(), &self.prefetcher)
     }
 
     fn check(&self, file: &Buffered, at: u64, len: u64) {

@@ -6,6 +6,7 @@
 use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use ipnet::IpNet;
@@ -93,7 +94,7 @@ impl Client {
         }
         let mut built = builder.body(()).map_err(ureq::Error::from)?;
         built.headers_mut().extend(headers);
-        traffic::counters().requests += 1;
+        traffic::REQUESTS.fetch_add(1, Relaxed);
         Ok(Reply::new(url, self.agent_for(built.uri()).run(built)?))
     }
 }

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use crate::base::{Error, error};
+use crate::base::{Error, Kind, error};
 
 pub type Attempt<T> = Result<T, Fault>;
 
@@ -21,6 +21,29 @@ pub enum Fault {
     Passing(String),
     /// The server wants fewer requests, and may have said how long to wait.
     Overloaded { cause: String, retry_after: Option<Duration> },
+}
+
+impl Fault {
+    /// The cause, if another attempt may end otherwise.
+    pub fn retryable_cause(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Lasting(_) | Self::Denied(_) => None,
+            Self::Unreachable(cause)
+            | Self::Silent(cause)
+            | Self::Passing(cause)
+            | Self::Overloaded { cause, .. } => Some(cause),
+        }
+    }
+
+    pub fn into_error(mut self) -> Error {
+        match self {
+            Self::Lasting(error) => error,
+            // Not `Kind::Denied`, which a merge takes for a lasting fact and goes on without the
+            // file. A server also says this when a token has expired, or when it has had enough.
+            Self::Denied(cause) => Error::new(Kind::Os(nix::libc::EACCES), cause),
+            _ => Error::new(Kind::Io, self.retryable_cause().cloned().unwrap_or_default()),
+        }
+    }
 }
 
 impl From<Error> for Fault {

@@ -18,7 +18,7 @@ use super::listing::is_file_name;
 use super::login::read_netrc;
 use super::records::Records;
 use super::s3::S3Site;
-use super::server::{PATIENCE, Server};
+use super::server::{RETRY_TIMEOUT, Server};
 use super::settings::{RemoteSettings, variable};
 use super::site::Site;
 use super::store::RemoteStore;
@@ -121,7 +121,8 @@ impl Network {
 
     /// A store whose root is `path`. It fails unless the server has something of this kind there.
     pub fn connect(&self, target: &Target, path: &Path, kind: FileKind) -> Result<Arc<dyn Store>> {
-        let server = Server::new(self.client.clone(), self.throttle_of(&*target.site), PATIENCE);
+        let server =
+            Server::new(self.client.clone(), self.throttle_of(&*target.site), RETRY_TIMEOUT);
         let versions = Records::new(self.disk.clone(), self.trusted_for);
         let listings = Records::new(self.disk.clone(), self.trusted_for);
         let files = SiteFiles::new(target.site.clone(), server, versions, self.disk.clone());

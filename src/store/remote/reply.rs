@@ -1,6 +1,7 @@
 //! A server's reply: its headers, and a body that is read within limits.
 
 use std::io::Read;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use ureq::Body;
@@ -72,7 +73,7 @@ impl Reply {
             if count == 0 {
                 return Ok(());
             }
-            traffic::counters().bytes += count as u64;
+            traffic::BYTES.fetch_add(count as u64, Relaxed);
             take(&piece[..count])?;
             arrived += count as u64;
             if arrived >= limits::LEAST_BYTES {

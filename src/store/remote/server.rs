@@ -1,11 +1,12 @@
-//! When a request to one server is tried again, and when it is given up.
+//! When a request is tried again, and when it is given up.
 //!
 //! One call into the tree can need hundreds of requests, and must still fail within a minute. So
-//! once a request has been given up, those that follow it get little patience for a while.
+//! once a request has been given up, those that follow it fail fast for a while. That is not the
+//! throttle's job: it protects the server, and this protects the reader.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
@@ -13,25 +14,27 @@ use super::client::Client;
 use super::fault::{Attempt, Fault};
 use super::throttle::{MAX_PAUSE, Permit, Throttle};
 use super::traffic;
-use crate::base::{Error, Kind, Result, error};
+use crate::base::{Error, Result, error};
+use crate::store::interface::FailedRequest;
 
-/// No attempt starts later than this after the first.
-pub const PATIENCE: Duration = Duration::from_secs(25);
-/// The same, where the server has said how long to wait.
-const PATIENCE_WHEN_ASKED: Duration = Duration::from_secs(40);
+/// No attempt is queued later than this after the first.
+pub const RETRY_TIMEOUT: Duration = Duration::from_secs(25);
+/// How long an overloaded server may hold up a request.
+const OVERLOAD_TIMEOUT: Duration = Duration::from_secs(40);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// How long after a request was given up others are tried only twice.
-const IMPATIENCE: Duration = Duration::from_secs(5);
-/// After this many time-outs in a row, nothing is asked during that time.
-const MOST_TIME_OUTS: u32 = 3;
-/// How long a time-out also answers those who were lined up behind it for the same address.
-const SHARED_FOR: Duration = Duration::from_millis(250);
+const FAIL_FAST_TIME: Duration = Duration::from_secs(5);
+/// After this many time-outs in a row, nothing is sent during that time.
+const MAX_TIMEOUTS: u32 = 3;
+/// How long a time-out also fails those who were waiting behind it for the same address.
+const SHARED_TIMEOUT_TIME: Duration = Duration::from_millis(250);
+const MAX_FAILURES_KEPT: usize = 20;
 
 pub struct Server {
     /// `None` when offline.
     client: Option<Client>,
     throttle: Arc<Throttle>,
-    patience: Duration,
+    timeout: Duration,
     health: Mutex<Health>,
 }
 
@@ -40,127 +43,109 @@ struct Health {
     /// Until it has, a failure to connect more likely means a wrong URL than an outage.
     has_answered: bool,
     gave_up_at: Option<Instant>,
-    time_outs: u32,
-    silent: HashMap<String, (Instant, Error)>,
+    timeouts: u32,
+    /// The latest of each address, oldest first.
+    failures: Vec<FailedRequest>,
 }
 
 impl Health {
-    fn is_impatient(&self) -> bool {
-        self.gave_up_at.is_some_and(|time| time.elapsed() < IMPATIENCE)
+    fn fails_fast(&self) -> bool {
+        self.gave_up_at.is_some_and(|time| time.elapsed() < FAIL_FAST_TIME)
     }
-}
-
-/// The attempts at one request.
-struct Attempts {
-    start: Instant,
-    latest_start: Instant,
-    failed: u32,
-    is_impatient: bool,
 }
 
 impl Server {
-    pub fn new(client: Option<Client>, throttle: Arc<Throttle>, patience: Duration) -> Self {
-        Self { client, throttle, patience, health: Mutex::default() }
+    pub fn new(client: Option<Client>, throttle: Arc<Throttle>, timeout: Duration) -> Self {
+        Self { client, throttle, timeout, health: Mutex::default() }
     }
 
-    /// Makes attempts until one succeeds or patience ends. `address` names it in `cdffs status`.
+    /// Makes attempts until one succeeds or time is up. `address` names it in `cdffs status`.
     pub fn ask<T>(&self, address: &str, attempt: impl FnMut(&Client) -> Attempt<T>) -> Result<T> {
-        self.repeat(address, attempt).inspect_err(|error| {
-            if !error.is_missing() {
-                traffic::note_failure(address, &error.message);
-            }
-        })
-    }
-
-    fn repeat<T>(
-        &self,
-        address: &str,
-        mut attempt: impl FnMut(&Client) -> Attempt<T>,
-    ) -> Result<T> {
-        let Some(client) = &self.client else {
-            return Err(error!(Io, "it is not in the cache, and --offline asks for nothing"));
+        let is_shared = |failure: &&FailedRequest| {
+            let is_recent = || failure.time.elapsed().is_ok_and(|age| age < SHARED_TIMEOUT_TIME);
+            failure.timed_out && failure.address == address && is_recent()
         };
-        if let Some(error) = self.recent_time_out(address) {
-            return Err(error);
+        if let Some(failure) = self.health.lock().failures.iter().find(is_shared) {
+            return Err(error!(Io, "{}", failure.cause));
         }
-        let (start, is_impatient) = (Instant::now(), self.health.lock().is_impatient());
-        let mut attempts = Attempts { start, latest_start: start, failed: 0, is_impatient };
+        self.retry(attempt).map_err(|fault| self.note_failure(address, fault))
+    }
+
+    /// Keeps the cause for `cdffs status`, unless it is only that a name is missing.
+    pub fn note_failure(&self, address: &str, fault: Fault) -> Error {
+        let timed_out = matches!(fault, Fault::Silent(_));
+        let error = fault.into_error();
+        if error.is_missing() {
+            return error;
+        }
+        let failures = &mut self.health.lock().failures;
+        failures.retain(|failure| failure.address != address);
+        if failures.len() == MAX_FAILURES_KEPT {
+            failures.remove(0);
+        }
+        let (address, cause) = (address.into(), error.message.clone());
+        failures.push(FailedRequest { time: SystemTime::now(), address, cause, timed_out });
+        error
+    }
+
+    pub fn failures(&self) -> Vec<FailedRequest> {
+        self.health.lock().failures.clone()
+    }
+
+    fn retry<T>(&self, mut attempt: impl FnMut(&Client) -> Attempt<T>) -> Attempt<T> {
+        let offline = || error!(Io, "it is not in the cache, and --offline asks for nothing");
+        let client = self.client.as_ref().ok_or_else(offline)?;
+        let (start, fails_fast) = (Instant::now(), self.health.lock().fails_fast());
+        let mut attempts = 0;
         loop {
-            let permit = self.acquire(&attempts)?;
-            attempts.latest_start = permit.granted_at;
-            traffic::counters().retries += u64::from(attempts.failed > 0);
-            let fault = match attempt(client) {
-                Ok(value) => {
-                    let mut health = self.health.lock();
-                    (health.has_answered, health.time_outs) = (true, 0);
-                    return Ok(value);
-                }
-                Err(fault) => fault,
+            let permit =
+                self.acquire(start, if fails_fast { MAX_PAUSE } else { OVERLOAD_TIMEOUT })?;
+            traffic::RETRIES.fetch_add(u64::from(attempts > 0), Relaxed);
+            attempts += 1;
+            let mut outcome = attempt(client);
+            let timed_out = self.note_outcome(permit, outcome.as_ref().err());
+            let Some(cause) = outcome.as_mut().err().and_then(Fault::retryable_cause) else {
+                return outcome;
             };
-            if let Fault::Overloaded { cause, retry_after } = &fault {
-                permit.slow_down(cause, *retry_after);
+            let (pause, mut health) = (back_off(attempts), self.health.lock());
+            // A server may close a connection that was kept alive just as it is used again.
+            let is_free = attempts == 1 && !timed_out;
+            let has_time = start.elapsed() + pause <= self.timeout;
+            let may_retry = is_free || has_time && !fails_fast && !health.fails_fast();
+            if !health.has_answered || !may_retry {
+                health.gave_up_at = Some(Instant::now());
+                if attempts > 1 {
+                    *cause += &format!(", in the last of {attempts} attempts");
+                }
+                return outcome;
             }
-            drop(permit);
-            attempts.failed += 1;
-            let was_silent =
-                matches!(fault, Fault::Silent(_)) && attempts.latest_start.elapsed() > MAX_PAUSE;
-            let pause = self.pause_after(fault, &attempts);
-            if was_silent && let Err(error) = &pause {
-                self.health.lock().silent.insert(address.into(), (Instant::now(), error.clone()));
-            }
-            std::thread::sleep(pause?);
+            drop(health);
+            std::thread::sleep(pause);
         }
     }
 
-    fn recent_time_out(&self, address: &str) -> Option<Error> {
+    fn acquire(&self, start: Instant, max_wait: Duration) -> Result<Permit<'_>> {
+        let permit = self.throttle.acquire(start, max_wait);
         let mut health = self.health.lock();
-        health.silent.retain(|_, (time, _)| time.elapsed() < SHARED_FOR);
-        health.silent.get(address).map(|(_, error)| error.clone())
-    }
-
-    fn acquire(&self, attempts: &Attempts) -> Result<Permit<'_>> {
-        let max_wait = if attempts.is_impatient { MAX_PAUSE } else { PATIENCE_WHEN_ASKED };
-        let permit = self.throttle.acquire(attempts.start, max_wait);
-        let mut health = self.health.lock();
-        if health.is_impatient() && health.time_outs >= MOST_TIME_OUTS {
+        if health.fails_fast() && health.timeouts >= MAX_TIMEOUTS {
             return Err(error!(Io, "timed out waiting for the server, several times"));
         }
         permit.inspect_err(|_| health.gave_up_at = Some(Instant::now()))
     }
 
-    /// How long to wait before the next attempt, or the error to give up with.
-    fn pause_after(&self, fault: Fault, attempts: &Attempts) -> Result<Duration> {
-        let mut health = self.health.lock();
-        let is_silent = matches!(fault, Fault::Silent(_));
-        let is_unreachable = matches!(fault, Fault::Unreachable(_));
-        let took_long = attempts.latest_start.elapsed() > MAX_PAUSE;
-        let timed_out = is_silent || is_unreachable && took_long;
-        health.time_outs = if timed_out { health.time_outs + 1 } else { 0 };
-        health.has_answered |= !is_silent && !is_unreachable;
-        let is_impatient = attempts.is_impatient || health.is_impatient();
-
-        let cause = match fault {
-            Fault::Lasting(error) => return Err(error),
-            // Not `Kind::Denied`, which a merge takes for a lasting fact and goes on without the
-            // file. A server also says this when a token has expired, or when it has had enough.
-            Fault::Denied(cause) => return Err(Error::new(Kind::Os(nix::libc::EACCES), cause)),
-            Fault::Unreachable(cause)
-            | Fault::Silent(cause)
-            | Fault::Passing(cause)
-            | Fault::Overloaded { cause, .. } => cause,
-        };
-        let pause = back_off(attempts.failed);
-        // A server may close a connection that was kept alive just as it is used again.
-        let is_free = attempts.failed == 1 && !timed_out;
-        let is_in_time = !is_impatient && attempts.start.elapsed() + pause <= self.patience;
-        if health.has_answered && (is_free || is_in_time) {
-            return Ok(pause);
+    /// Says whether the attempt timed out.
+    fn note_outcome(&self, permit: Permit, fault: Option<&Fault>) -> bool {
+        if let Some(Fault::Overloaded { cause, retry_after }) = fault {
+            permit.slow_down(cause, *retry_after);
         }
-        health.gave_up_at = Some(Instant::now());
-        Err(match attempts.failed {
-            1 => error!(Io, "{cause}"),
-            failed => error!(Io, "{cause}, in the last of {failed} attempts"),
-        })
+        let timed_out = match fault {
+            Some(Fault::Unreachable(_)) => permit.granted_at.elapsed() > MAX_PAUSE,
+            _ => matches!(fault, Some(Fault::Silent(_))),
+        };
+        let mut health = self.health.lock();
+        health.timeouts = if timed_out { health.timeouts + 1 } else { 0 };
+        health.has_answered |= !matches!(fault, Some(Fault::Unreachable(_) | Fault::Silent(_)));
+        timed_out
     }
 }
 

@@ -10,14 +10,14 @@ use nix::unistd::{getegid, geteuid};
 use super::file::{RemoteFile, SiteFiles};
 use super::html::NO_INDEX;
 use super::key::CacheKey;
+use super::limits;
 use super::listing::Listing;
 use super::records::Records;
 use super::version::Version;
-use super::{limits, traffic};
 use crate::base::{Error, Result, ensure, error};
 use crate::store::caller::Caller;
 use crate::store::cdf_name::is_cdf_name;
-use crate::store::interface::{Distance, Listed, Store, StoreFile};
+use crate::store::interface::{Distance, FailedRequest, Listed, Store, StoreFile};
 use crate::store::stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp};
 use crate::store::watch::Watch;
 
@@ -99,8 +99,7 @@ impl RemoteStore {
             tracing::warn!("{address}: it is a web page and no index, so it is shown as empty");
             return Ok(Listing::default());
         }
-        traffic::note_failure(&address, NO_INDEX);
-        Err(error!(Io, "{NO_INDEX}"))
+        Err(self.files.server.note_failure(&address, error!(Io, "{NO_INDEX}").into()))
     }
 
     /// The directories above a path, up to the root.
@@ -148,8 +147,7 @@ impl RemoteStore {
             }
         };
         let path = if kind == Some(FileKind::Directory) { &path.join("") } else { path };
-        traffic::note_failure(&self.address(path), &doubt.message);
-        doubt
+        self.files.server.note_failure(&self.address(path), doubt.into())
     }
 
     fn version(&self, path: &Path) -> Result<Arc<Version>> {
@@ -223,6 +221,10 @@ impl Store for RemoteStore {
 
     fn distance(&self, _: &Path, _: &Stat) -> Distance {
         Distance::Far
+    }
+
+    fn failed_requests(&self) -> Vec<FailedRequest> {
+        self.files.server.failures()
     }
 
     fn watch(&self) -> Box<dyn Watch> {

@@ -1,49 +1,22 @@
 //! What this process has asked of other hosts, for `cdffs status` and for progress.
+//!
+//! This is the only state here that is not owned by a `Network`. It has no lock, which a forked
+//! child could find held.
 
-use std::time::SystemTime;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::{Mutex, MutexGuard};
+pub static REQUESTS: AtomicU64 = AtomicU64::new(0);
+pub static BYTES: AtomicU64 = AtomicU64::new(0);
+pub static RETRIES: AtomicU64 = AtomicU64::new(0);
 
-const MOST_FAILURES: usize = 20;
-
-#[derive(Clone, Debug)]
 pub struct Traffic {
     pub requests: u64,
     /// Of the replies' bodies.
     pub bytes: u64,
     pub retries: u64,
-    /// The latest failure of each address, oldest first.
-    pub failures: Vec<Failure>,
 }
-
-/// A request that was given up.
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub time: SystemTime,
-    pub address: String,
-    pub cause: String,
-}
-
-static TRAFFIC: Mutex<Traffic> =
-    Mutex::new(Traffic { requests: 0, bytes: 0, retries: 0, failures: Vec::new() });
 
 pub fn traffic() -> Traffic {
-    TRAFFIC.lock().clone()
-}
-
-pub fn counters() -> MutexGuard<'static, Traffic> {
-    TRAFFIC.lock()
-}
-
-pub fn note_failure(address: &str, cause: &str) {
-    let failures = &mut TRAFFIC.lock().failures;
-    failures.retain(|failure| failure.address != address);
-    if failures.len() == MOST_FAILURES {
-        failures.remove(0);
-    }
-    failures.push(Failure {
-        time: SystemTime::now(),
-        address: address.into(),
-        cause: cause.into(),
-    });
+    let [requests, bytes, retries] = [&REQUESTS, &BYTES, &RETRIES].map(|it| it.load(Relaxed));
+    Traffic { requests, bytes, retries }
 }

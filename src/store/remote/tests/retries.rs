@@ -15,7 +15,7 @@ fn server(patience: Duration) -> Server {
 /// The outcome of a request whose first `failures` attempts fail, and the number of attempts.
 fn ask(server: &Server, failures: u32, fault: impl Fn() -> Fault) -> (Result<()>, u32) {
     let mut attempts = 0;
-    let outcome = server.ask("", |_| {
+    let outcome = server.ask(&fastrand::u64(..).to_string(), |_| {
         attempts += 1;
         if attempts <= failures { Err(fault()) } else { Ok(()) }
     });
@@ -55,4 +55,14 @@ fn a_server_that_keeps_timing_out_is_left_alone() {
     let (server, silent) = (server(Duration::ZERO), || Fault::Silent("timed out".into()));
     let attempts = [(); 5].map(|()| ask(&server, 9, silent).1);
     assert_eq!(attempts, [1, 1, 1, 0, 0]);
+}
+
+#[test]
+fn a_time_out_fails_those_who_waited_behind_it_for_the_same_address() {
+    let server = server(Duration::ZERO);
+    let error = server.ask("a", |_| Err::<(), _>(Fault::Silent("timed out".into())));
+    assert_eq!(server.ask("a", |_| Ok(())), error);
+    assert_eq!(server.ask("b", |_| Ok(())), Ok(()));
+    std::thread::sleep(Duration::from_millis(300));
+    assert_eq!(server.ask("a", |_| Ok(())), Ok(()));
 }
