@@ -170,6 +170,8 @@ def test_mount_says_what_is_wrong_with_a_url(site, tmp_path):
             (f"{site.url}absent.cdf", "404"),
             (f"{site.url}a%2Fb/", "no file can be named"),
             (site.url.replace("http", "ftp"), "is not http://, https:// or s3://"),
+            # A label this long fails before any name server is asked.
+            (f"http://{'a' * 70}.invalid/", "the host is not known\n"),
             ("http://", "the URL is not sound"),
         ]:
             result = cdffs("mount", url, tmp_path / "point", timeout=10)

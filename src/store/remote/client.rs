@@ -10,8 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use ipnet::IpNet;
+use ureq::config::Config;
 use ureq::http::{self, HeaderMap, Method, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Agent, Proxy};
 use url::Url;
 
@@ -49,7 +52,7 @@ impl Client {
     pub fn new(requester_pays: bool) -> Result<Self> {
         let tls = trusted_authorities()?;
         let agent = |proxy: Option<Proxy>| {
-            Agent::config_builder()
+            let config = Agent::config_builder()
                 .proxy(proxy)
                 .tls_config(tls.clone())
                 .user_agent(concat!("cdffs/", env!("CARGO_PKG_VERSION")))
@@ -63,8 +66,8 @@ impl Client {
                 .timeout_send_request(Some(limits::SILENCE))
                 .timeout_recv_response(Some(limits::SILENCE))
                 .timeout_per_read(Some(limits::SILENCE))
-                .build()
-                .new_agent()
+                .build();
+            Agent::with_parts(config, DefaultConnector::new(), HostResolver)
         };
         // Like curl, this ignores HTTP_PROXY, which a client of a CGI program can set.
         let for_http = proxy_in(&["http_proxy", "all_proxy", "ALL_PROXY"])?;
@@ -128,6 +131,24 @@ pub fn without_login(mut url: Url) -> Url {
     let _ = url.set_password(None);
     url.set_fragment(None);
     url
+}
+
+/// The standard library gives a failed look-up no kind, so only here can it be told from a reset.
+#[derive(Debug)]
+struct HostResolver;
+
+impl Resolver for HostResolver {
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        DefaultResolver::default().resolve(uri, config, timeout).map_err(|error| match error {
+            ureq::Error::Io(_) => ureq::Error::HostNotFound,
+            other => other,
+        })
+    }
 }
 
 /// The system's, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.

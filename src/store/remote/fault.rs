@@ -98,10 +98,6 @@ impl From<std::io::Error> for Fault {
             | ErrorKind::NetworkUnreachable
             | ErrorKind::AddrNotAvailable => Self::Unreachable(format!("cannot connect: {cause}")),
             ErrorKind::UnexpectedEof => Self::Passing("the reply was cut short".into()),
-            // The standard library gives the resolver's errors no kind.
-            _ if cause.starts_with("failed to lookup address") => {
-                Self::Unreachable(format!("the host is not known ({cause})"))
-            }
             _ => Self::Passing(cause),
         }
     }

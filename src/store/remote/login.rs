@@ -1,7 +1,6 @@
 //! Names and passwords for web servers, from the source's URL or `~/.netrc`, and who may see them.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use http_auth::{PasswordClient, PasswordParams};
 use parking_lot::Mutex;
@@ -11,42 +10,11 @@ use url::{Position, Url};
 
 use super::client::{Client, Request, without_login};
 use super::fault::{Attempt, refusal};
+use super::netrc::{self, Login};
 use super::reply::Reply;
-use super::settings::variable;
 
 /// For one request. A nonce can go stale again while other requests use it.
 const MAX_CHALLENGES: usize = 3;
-
-/// It has no `Debug`, so that it cannot reach a log.
-#[derive(Clone, Default)]
-pub struct Login {
-    pub user: String,
-    pub password: String,
-}
-
-impl Login {
-    /// Without a challenge to answer, it is a Basic login.
-    fn headers(
-        &self,
-        challenge: Option<&mut PasswordClient>,
-        request: &Request,
-        url: &Url,
-    ) -> Attempt<HeaderMap> {
-        let answer = match challenge {
-            None => Ok(http_auth::basic::encode_credentials(&self.user, &self.password)),
-            Some(challenge) => challenge.respond(&PasswordParams {
-                username: &self.user,
-                password: &self.password,
-                uri: &url[Position::BeforePath..],
-                method: request.method().as_str(),
-                body: Some(&[]),
-            }),
-        };
-        let value = answer.ok().and_then(|answer| HeaderValue::try_from(answer).ok());
-        let value = value.ok_or_else(|| refusal!("the server's challenge cannot be answered"))?;
-        Ok(HeaderMap::from_iter([(ureq::http::header::AUTHORIZATION, value)]))
-    }
-}
 
 pub struct Logins {
     /// The source, without its login.
@@ -60,7 +28,8 @@ pub struct Logins {
 
 impl Logins {
     pub fn new(source: &Url, netrc: &str) -> Self {
-        let Netrc { mut machines, default } = Netrc::parse(netrc);
+        let mut machines = netrc::parse(netrc);
+        let default = machines.remove(netrc::DEFAULT);
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let user = decode(source.username());
         let stored = machines.remove(source.host_str().unwrap_or_default()).or(default);
@@ -82,7 +51,7 @@ impl Logins {
             return client.send(request, url, HeaderMap::new());
         };
         let host = url.host_str().unwrap_or_default();
-        let headers = login.headers(self.challenges.lock().get_mut(host), request, &url)?;
+        let headers = authorization(login, self.challenges.lock().get_mut(host), request, &url)?;
         let was_digest = headers.values().any(|value| value.as_bytes().starts_with(b"Digest"));
         let mut reply = client.send(request, url.clone(), headers)?;
         for answered in 0..MAX_CHALLENGES {
@@ -97,7 +66,7 @@ impl Logins {
                 break;
             };
             reply.short_body();
-            let headers = login.headers(Some(&mut challenge), request, &url)?;
+            let headers = authorization(login, Some(&mut challenge), request, &url)?;
             reply = client.send(request, url.clone(), headers)?;
             self.challenges.lock().insert(host.into(), challenge);
         }
@@ -128,92 +97,24 @@ pub fn is_downgrade(from: &Url, to: &Url) -> bool {
     from.scheme() == "https" && to.scheme() != "https"
 }
 
-/// The text of `$NETRC` or `~/.netrc`, which is empty if there is none.
-pub fn read_netrc() -> String {
-    let named = variable("NETRC").map(PathBuf::from);
-    let path = named.or_else(|| Some(std::env::home_dir()?.join(".netrc")));
-    let bytes = path.and_then(|path| std::fs::read(path).ok());
-    String::from_utf8_lossy(&bytes.unwrap_or_default()).into()
-}
-
-#[derive(Default)]
-struct Netrc {
-    machines: HashMap<String, Login>,
-    default: Option<Login>,
-}
-
-impl Netrc {
-    /// The first entry for a host counts.
-    fn parse(text: &str) -> Self {
-        let mut entries: Vec<(Option<String>, Login)> = Vec::new();
-        let mut words = netrc_words(text).into_iter();
-        while let Some(keyword) = words.next() {
-            let keyword = keyword.to_ascii_lowercase();
-            if keyword == "default" {
-                entries.push((None, Login::default()));
-                continue;
-            }
-            if !["machine", "login", "password", "account"].contains(&&*keyword) {
-                continue;
-            }
-            let value = words.next().unwrap_or_default();
-            match (&*keyword, entries.last_mut()) {
-                ("machine", _) => entries.push((Some(value.to_lowercase()), Login::default())),
-                ("login", Some((_, login))) => login.user = value,
-                ("password", Some((_, login))) => login.password = value,
-                _ => {}
-            }
-        }
-        let mut netrc = Self::default();
-        for (host, login) in entries.into_iter().rev() {
-            match host {
-                Some(host) => drop(netrc.machines.insert(host, login)),
-                None => netrc.default = Some(login),
-            }
-        }
-        netrc
-    }
-}
-
-/// Leaves out comments, and macros, which end at a blank line.
-fn netrc_words(text: &str) -> Vec<String> {
-    let mut words = Vec::new();
-    let mut lines = text.lines().map(str::trim);
-    while let Some(line) = lines.next() {
-        if line.starts_with("macdef") {
-            lines.find(|line| line.is_empty());
-            continue;
-        }
-        if line.starts_with('#') {
-            continue;
-        }
-        let mut characters = line.chars();
-        while let Some(first) = characters.find(|c| !c.is_whitespace()) {
-            words.push(match first {
-                '"' => quoted_word(&mut characters),
-                _ => {
-                    let rest = characters.by_ref().take_while(|c| !c.is_whitespace());
-                    std::iter::once(first).chain(rest).collect()
-                }
-            });
-        }
-    }
-    words
-}
-
-fn quoted_word(characters: &mut std::str::Chars) -> String {
-    let mut word = String::new();
-    while let Some(character) = characters.next() {
-        match character {
-            '"' => break,
-            '\\' => word.extend(characters.next().map(|escaped| match escaped {
-                'n' => '\n',
-                'r' => '\r',
-                't' => '\t',
-                other => other,
-            })),
-            other => word.push(other),
-        }
-    }
-    word
+/// Without a challenge to answer, it is a Basic login.
+fn authorization(
+    login: &Login,
+    challenge: Option<&mut PasswordClient>,
+    request: &Request,
+    url: &Url,
+) -> Attempt<HeaderMap> {
+    let answer = match challenge {
+        None => Ok(http_auth::basic::encode_credentials(&login.user, &login.password)),
+        Some(challenge) => challenge.respond(&PasswordParams {
+            username: &login.user,
+            password: &login.password,
+            uri: &url[Position::BeforePath..],
+            method: request.method().as_str(),
+            body: Some(&[]),
+        }),
+    };
+    let value = answer.ok().and_then(|answer| HeaderValue::try_from(answer).ok());
+    let value = value.ok_or_else(|| refusal!("the server's challenge cannot be answered"))?;
+    Ok(HeaderMap::from_iter([(ureq::http::header::AUTHORIZATION, value)]))
 }

@@ -17,6 +17,7 @@ mod key;
 mod limits;
 mod listing;
 mod login;
+mod netrc;
 mod network;
 mod records;
 mod reply;

@@ -15,7 +15,7 @@ use super::disk::DiskCache;
 use super::file::SiteFiles;
 use super::html::segments;
 use super::listing::is_file_name;
-use super::login::read_netrc;
+use super::netrc::read_netrc;
 use super::records::Records;
 use super::s3::S3Site;
 use super::server::{RETRY_TIMEOUT, Server};
