@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use super::archive::{Archive, Bounds};
 use super::cdf_name::is_cdf_name;
-use super::remote::{Network, RemoteSettings, Target};
+use super::remote::{Network, RemoteSettings, RemoteUrl};
 use super::stat::FileKind;
 use crate::base::{Context, Error, Result};
 
@@ -33,13 +33,13 @@ pub fn display_name(given: &Path) -> PathBuf {
     if !is_url(given) {
         return given.into();
     }
-    let address = |target: Target| target.address(target.names.len()).into();
-    Target::parse(given.as_os_str()).map_or_else(|_| "the URL".into(), address)
+    let address = |url: RemoteUrl| url.address(url.names.len()).into();
+    RemoteUrl::parse(given.as_os_str()).map_or_else(|_| "the URL".into(), address)
 }
 
 /// Whether requests for this source may carry a password, a token or a signature.
 pub fn has_credentials(given: &Path) -> bool {
-    is_url(given) && Target::parse(given.as_os_str()).is_ok_and(|target| target.has_credentials())
+    is_url(given) && RemoteUrl::parse(given.as_os_str()).is_ok_and(|url| url.has_credentials())
 }
 
 impl Locator {
@@ -52,16 +52,16 @@ impl Locator {
         if !is_url(given) {
             return Archive::local(given, bounds);
         }
-        let target = Target::parse(given.as_os_str())?;
-        let last = target.names.last();
+        let url = RemoteUrl::parse(given.as_os_str())?;
+        let last = url.names.last();
         let kinds: &[_] = match last {
-            _ if target.ends_with_slash && !last.is_some_and(|name| is_cdf_name(name)) => {
+            _ if url.ends_with_slash && !last.is_some_and(|name| is_cdf_name(name)) => {
                 &[FileKind::Directory]
             }
             Some(name) if is_cdf_name(name) => &[FileKind::File, FileKind::Directory],
             _ => &[FileKind::Directory, FileKind::File],
         };
-        self.connect(&target, target.names.len(), kinds, bounds)
+        self.connect(&url, url.names.len(), kinds, bounds)
     }
 
     /// The directory or the CDF that `given` begins with, and the names after it.
@@ -70,39 +70,38 @@ impl Locator {
             let (source, names) = split_local(given);
             return Ok(Location { archive: Archive::local(source, bounds)?, names });
         }
-        let target = Target::parse(given.as_os_str())?;
+        let url = RemoteUrl::parse(given.as_os_str())?;
         let is_view = |name: &OsStr| name.as_encoded_bytes().starts_with(b"@");
-        let Some(end) = target.names.iter().position(|name| is_view(name) || is_cdf_name(name))
-        else {
+        let Some(end) = url.names.iter().position(|name| is_view(name) || is_cdf_name(name)) else {
             return Ok(Location { archive: self.archive(given, bounds)?, names: Vec::new() });
         };
-        let (count, kinds): (_, &[_]) = match is_view(&target.names[end]) {
+        let (count, kinds): (_, &[_]) = match is_view(&url.names[end]) {
             true => (end, &[FileKind::Directory]),
             false => (end + 1, &[FileKind::File, FileKind::Directory]),
         };
-        let archive = self.connect(&target, count, kinds, bounds)?;
-        Ok(Location { archive, names: target.names[count..].into() })
+        let archive = self.connect(&url, count, kinds, bounds)?;
+        Ok(Location { archive, names: url.names[count..].into() })
     }
 
     /// The archive at a URL's first `count` names. Only the server can tell what kind of thing
     /// that is, so a second kind is tried if it has nothing of the first.
     fn connect(
         &self,
-        target: &Target,
+        url: &RemoteUrl,
         count: usize,
         kinds: &[FileKind],
         bounds: Bounds,
     ) -> Result<Archive> {
         let make = || Network::new(&self.settings, bounds.mount_point.as_deref());
         let network = self.network.get_or_init(make).as_ref().map_err(Error::clone)?;
-        let root = target.path(count);
-        let store = network.connect(target, &root, kinds[0]).or_else(|error| match kinds.get(1) {
+        let root = url.path(count);
+        let store = network.connect(url, &root, kinds[0]).or_else(|error| match kinds.get(1) {
             Some(&other) if error.is_missing() || self.settings.offline => {
-                network.connect(target, &root, other).or(Err(error))
+                network.connect(url, &root, other).or(Err(error))
             }
             _ => Err(error),
         });
-        Ok(Archive::new(store.about(target.address(count))?, root, bounds))
+        Ok(Archive::new(store.about(url.address(count))?, root, bounds))
     }
 }
 

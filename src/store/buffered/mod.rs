@@ -1,7 +1,10 @@
-//! A file that is far away, read in big aligned blocks that the memory cache holds.
+//! A file behind a network, read in big aligned blocks that the memory cache holds.
 //!
 //! A CDF's descriptors are tiny and scattered, and a round trip costs as much as a megabyte. The
 //! file's `stat` is asked once after each fetch, so that no block of another version is kept.
+//!
+//! Each block that is fetched ahead gets a thread, which ends with it. They only wait, so there can
+//! be more of them than cores, and a source that hangs holds up no decoding.
 
 mod pattern;
 #[cfg(test)]
@@ -14,7 +17,7 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use self::pattern::Pattern;
+use self::pattern::AccessPattern;
 use super::interface::{BLOCK, StoreFile, block_range, read_by_block};
 use super::stat::{Stat, changed_outside};
 use crate::base::bytes::cut_short;
@@ -22,7 +25,7 @@ use crate::base::{Id, RandomAccess, Result};
 use crate::content::{Buffer, Cache, Key};
 
 /// The most blocks that are fetched ahead of a reader.
-const MOST_AHEAD: u64 = 16;
+const MAX_AHEAD: u64 = 16;
 const MAX_THREADS: usize = 128;
 const MAX_PATTERNS: NonZero<usize> = NonZero::new(256).expect("it is not zero");
 
@@ -30,7 +33,7 @@ const MAX_PATTERNS: NonZero<usize> = NonZero::new(256).expect("it is not zero");
 pub struct Prefetcher {
     cache: Arc<Cache>,
     /// A merge opens its files anew for each read, so their patterns must last longer.
-    patterns: Mutex<LruCache<Id, Arc<Mutex<Pattern>>>>,
+    patterns: Mutex<LruCache<Id, Arc<Mutex<AccessPattern>>>>,
     /// Each thread holds a clone, which counts it.
     threads: Arc<()>,
 }
@@ -45,7 +48,7 @@ impl Prefetcher {
 pub struct Buffered {
     blocks: Arc<Blocks>,
     prefetcher: Arc<Prefetcher>,
-    pattern: Arc<Mutex<Pattern>>,
+    pattern: Arc<Mutex<AccessPattern>>,
     /// The last block, if the cache had no room for it.
     uncached: Mutex<Option<(u64, Arc<Buffer>)>>,
 }
@@ -56,11 +59,11 @@ struct Blocks {
     cache: Arc<Cache>,
     id: Id,
     size: u64,
-    last_seen: Mutex<Seen>,
+    last_stat: Mutex<LastStat>,
 }
 
 #[derive(Clone, Copy)]
-enum Seen {
+enum LastStat {
     Same(Stat),
     /// It stays so, or an answer that was slow to arrive could hide the change.
     Changed(Stat),
@@ -70,9 +73,9 @@ impl Buffered {
     /// `stat` is the file's, and `id` names that version of it.
     pub fn new(file: Arc<dyn StoreFile>, stat: Stat, id: Id, prefetcher: &Arc<Prefetcher>) -> Self {
         let id = id.with("blocks");
-        let last_seen = Mutex::new(Seen::Same(stat));
+        let last_stat = Mutex::new(LastStat::Same(stat));
         let blocks =
-            Blocks { file, cache: prefetcher.cache.clone(), id, size: stat.size(), last_seen };
+            Blocks { file, cache: prefetcher.cache.clone(), id, size: stat.size(), last_stat };
         Self {
             blocks: Arc::new(blocks),
             prefetcher: prefetcher.clone(),
@@ -81,11 +84,11 @@ impl Buffered {
         }
     }
 
-    /// Starts on the blocks of a range that are not at hand, as far as the cache has room.
+    /// Starts on the blocks of a range that are not cached, as far as the cache has room.
     fn start_fetching(&self, range: Range<u64>) {
         let blocks = &self.blocks;
         let first = range.start / BLOCK;
-        let room = (blocks.cache.size() / 4 / BLOCK).min(MOST_AHEAD + 1);
+        let room = (blocks.cache.size() / 4 / BLOCK).min(MAX_AHEAD + 1);
         let end = range.end.min(blocks.size).div_ceil(BLOCK).min(first + room);
         for number in first..end {
             let threads = &self.prefetcher.threads;
@@ -97,14 +100,19 @@ impl Buffered {
             }
             let (blocks, counted) = (blocks.clone(), threads.clone());
             // The reader fetches what it finds missing, and then meets any failure itself.
-            let fetch = move || drop((blocks.get(number), counted));
+            let fetch = move || {
+                let _counted = counted;
+                if !blocks.is_cached(number) {
+                    let _ = blocks.get(number);
+                }
+            };
             let _ = std::thread::Builder::new().name("fetch".into()).spawn(fetch);
         }
     }
 
     fn read_in_block(&self, at: u64, out: &mut [u8]) -> Result<()> {
         let (blocks, number) = (&self.blocks, at / BLOCK);
-        let uncached = self.uncached.lock().clone().filter(|(held, _)| *held == number);
+        let uncached = self.uncached.lock().clone().filter(|(kept, _)| *kept == number);
         let block = match uncached {
             Some((_, block)) => block,
             None if !blocks.is_cached(number) && blocks.file.is_near(blocks.range(number)) => {
@@ -150,20 +158,20 @@ impl Blocks {
     }
 
     fn confirm(&self) -> Result<()> {
-        let Seen::Same(before) = *self.last_seen.lock() else { return Err(changed_outside()) };
+        let LastStat::Same(before) = *self.last_stat.lock() else { return Err(changed_outside()) };
         let mut now = self.file.stat()?;
-        // A look can fall between the new ctime and the new link count of one `ln`.
+        // A `stat` can fall between the new ctime and the new link count of one `ln`.
         if !now.has_bytes_of(&before) {
             now = self.file.stat()?;
         }
-        let mut last_seen = self.last_seen.lock();
+        let mut last_stat = self.last_stat.lock();
         if !now.has_bytes_of(&before) {
-            *last_seen = Seen::Changed(now);
+            *last_stat = LastStat::Changed(now);
             return Err(changed_outside());
         }
-        // A look can also fall between the new mode and the new ctime of one `chmod`.
-        if matches!(*last_seen, Seen::Same(_)) && now.stamp != before.stamp {
-            *last_seen = Seen::Same(now);
+        // A `stat` can also fall between the new mode and the new ctime of one `chmod`.
+        if matches!(*last_stat, LastStat::Same(_)) && now.stamp != before.stamp {
+            *last_stat = LastStat::Same(now);
         }
         Ok(())
     }
@@ -187,7 +195,7 @@ impl RandomAccess for Buffered {
 impl StoreFile for Buffered {
     /// What the last fetch saw. It costs no request.
     fn stat(&self) -> Result<Stat> {
-        let (Seen::Same(stat) | Seen::Changed(stat)) = *self.blocks.last_seen.lock();
+        let (LastStat::Same(stat) | LastStat::Changed(stat)) = *self.blocks.last_stat.lock();
         Ok(stat)
     }
 

@@ -7,36 +7,36 @@ use std::ops::Range;
 
 use crate::store::interface::BLOCK;
 
-/// A read further than this from the front of a run is not part of it.
-const REACH: u64 = 4 * BLOCK;
+/// A read further than this from the end of a run is not part of it.
+const MAX_GAP: u64 = 4 * BLOCK;
 /// A smaller gap is only a record's head, or padding.
-const LEAST_SKIP: u64 = 8 << 10;
+const MIN_SKIP: u64 = 8 << 10;
 /// Fewer are what any header with a few variables takes.
-const SKIPS_OF_A_CHAIN: u64 = 4;
+const MIN_CHAIN_SKIPS: u64 = 4;
 const BLOCKS_PER_SKIP: u64 = 2;
-const BYTES_OF_A_STREAM: u64 = 2 * BLOCK;
+const MIN_STREAM_BYTES: u64 = 2 * BLOCK;
 /// So many readers can move through one file without disturbing each other.
-const MOST_RUNS: usize = 4;
+const MAX_RUNS: usize = 4;
 
 /// In both lists, the latest comes first.
 #[derive(Default)]
-pub struct Pattern {
-    runs: Vec<Run>,
+pub struct AccessPattern {
+    runs: Vec<ForwardRun>,
     /// Where the variables lie that are being read.
     limits: Vec<Range<u64>>,
 }
 
-struct Run {
+struct ForwardRun {
     /// The furthest that it has read.
-    front: u64,
+    end: u64,
     skips: u64,
     bytes: u64,
 }
 
-impl Pattern {
+impl AccessPattern {
     pub fn add_limit(&mut self, range: Range<u64>) {
         if !self.limits.contains(&range) {
-            self.limits.truncate(MOST_RUNS - 1);
+            self.limits.truncate(MAX_RUNS - 1);
             self.limits.insert(0, range);
         }
     }
@@ -50,30 +50,31 @@ impl Pattern {
     }
 
     fn blocks_after(&mut self, read: &Range<u64>) -> u64 {
-        let Some(found) = self.runs.iter().position(|run| run.front.abs_diff(read.start) <= REACH)
+        let Some(found) = self.runs.iter().position(|run| run.end.abs_diff(read.start) <= MAX_GAP)
         else {
-            self.runs.truncate(MOST_RUNS - 1);
-            self.runs.insert(0, Run { front: read.end, skips: 0, bytes: read.end - read.start });
+            self.runs.truncate(MAX_RUNS - 1);
+            self.runs
+                .insert(0, ForwardRun { end: read.end, skips: 0, bytes: read.end - read.start });
             return 0;
         };
         self.runs[..=found].rotate_right(1);
         let run = &mut self.runs[0];
-        if read.end <= run.front {
+        if read.end <= run.end {
             return 0;
         }
-        let enters_block = read.end.div_ceil(BLOCK) > run.front.div_ceil(BLOCK);
-        run.skips += u64::from(read.start >= run.front + LEAST_SKIP);
-        run.bytes += read.end - read.start.max(run.front);
-        run.front = read.end;
+        let enters_block = read.end.div_ceil(BLOCK) > run.end.div_ceil(BLOCK);
+        run.skips += u64::from(read.start >= run.end + MIN_SKIP);
+        run.bytes += read.end - read.start.max(run.end);
+        run.end = read.end;
         if enters_block { run.blocks_ahead() } else { 0 }
     }
 }
 
-impl Run {
+impl ForwardRun {
     fn blocks_ahead(&self) -> u64 {
         let for_chain =
-            if self.skips >= SKIPS_OF_A_CHAIN { BLOCKS_PER_SKIP * self.skips } else { 0 };
-        let for_stream = if self.bytes >= BYTES_OF_A_STREAM { 2 * self.bytes / BLOCK } else { 0 };
+            if self.skips >= MIN_CHAIN_SKIPS { BLOCKS_PER_SKIP * self.skips } else { 0 };
+        let for_stream = if self.bytes >= MIN_STREAM_BYTES { 2 * self.bytes / BLOCK } else { 0 };
         for_chain.max(for_stream)
     }
 }

@@ -8,13 +8,13 @@ use crate::store::{Caller, Store};
 
 const PATH: &str = "/a.cdf";
 
-struct Far {
+struct SlowFile {
     store: Arc<MemoryStore>,
     bytes: Vec<u8>,
     prefetcher: Arc<Prefetcher>,
 }
 
-impl Far {
+impl SlowFile {
     fn new(size: u64, cache_size: u64) -> Self {
         let (store, mut bytes) = (MemoryStore::new(), vec![0; size as usize]);
         fastrand::Rng::with_seed(size).fill(&mut bytes);
@@ -46,25 +46,26 @@ impl Far {
 }
 
 #[test]
-fn a_small_file_costs_one_read_and_one_look() {
-    let far = Far::new(300_000, 64 << 20);
-    let file = far.open();
+fn a_small_file_costs_one_read_and_one_stat() {
+    let slow = SlowFile::new(300_000, 64 << 20);
+    let file = slow.open();
     for at in (0..299_000).step_by(700) {
-        far.check(&file, at, 100);
+        slow.check(&file, at, 100);
         file.stat().unwrap();
     }
-    assert_eq!((far.reads(&file), far.store.total_calls()), (1, 2));
+    assert_eq!((slow.reads(&file), slow.store.total_calls()), (1, 2));
 }
 
 #[test]
 fn any_read_gives_the_files_bytes_whatever_the_cache_holds() {
     for cache_size in [1 << 20, 5 << 20, 64 << 20] {
-        let (far, mut random) = (Far::new(7 * BLOCK + 5, cache_size), fastrand::Rng::with_seed(1));
-        let (file, size) = (far.open(), far.bytes.len() as u64);
+        let (slow, mut random) =
+            (SlowFile::new(7 * BLOCK + 5, cache_size), fastrand::Rng::with_seed(1));
+        let (file, size) = (slow.open(), slow.bytes.len() as u64);
         for _ in 0..60 {
             let at = random.u64(0..=size);
-            let most = if random.bool() { 2000 } else { 3 * BLOCK };
-            far.check(&file, at, random.u64(0..=most.min(size - at)));
+            let max = if random.bool() { 2000 } else { 3 * BLOCK };
+            slow.check(&file, at, random.u64(0..=max.min(size - at)));
         }
         assert!(file.read_bytes(size - 1, &mut [0; 2]).unwrap_err().is_damage());
     }
@@ -72,74 +73,74 @@ fn any_read_gives_the_files_bytes_whatever_the_cache_holds() {
 
 #[test]
 fn a_cache_too_small_for_a_block_does_not_cost_a_fetch_for_each_read() {
-    let far = Far::new(2 * BLOCK, 1 << 20);
-    let file = far.open();
-    (0..100).for_each(|number| far.check(&file, number * 1000, 10));
-    assert_eq!(far.reads(&file), 1);
+    let slow = SlowFile::new(2 * BLOCK, 1 << 20);
+    let file = slow.open();
+    (0..100).for_each(|number| slow.check(&file, number * 1000, 10));
+    assert_eq!(slow.reads(&file), 1);
 }
 
 #[test]
 fn ten_records_fetch_only_their_own_blocks() {
-    let far = Far::new(20 * BLOCK, 128 << 20);
-    let file = far.open();
+    let slow = SlowFile::new(20 * BLOCK, 128 << 20);
+    let file = slow.open();
     for at in [0, 400, 3000, BLOCK + 9000, 20 * BLOCK - 500] {
-        far.check(&file, at, 300);
+        slow.check(&file, at, 300);
     }
-    (0..10).for_each(|record| far.check(&file, 9 * BLOCK - 300_000 + record * 65_536, 65_536));
-    assert_eq!(far.reads(&file), 5, "blocks 0, 1, 19, 8 and 9");
+    (0..10).for_each(|record| slow.check(&file, 9 * BLOCK - 300_000 + record * 65_536, 65_536));
+    assert_eq!(slow.reads(&file), 5, "blocks 0, 1, 19, 8 and 9");
 }
 
 #[test]
 fn a_chain_of_descriptors_is_fetched_ahead_and_once() {
-    let far = Far::new(20 * BLOCK, 128 << 20);
-    let file = far.open();
-    (0..8).for_each(|number| far.check(&file, number * 154_000, 400));
-    assert!(far.reads(&file) >= 10, "the second block brings at least eight more");
-    (8..136).for_each(|number| far.check(&file, number * 154_000, 400));
-    assert_eq!((far.reads(&file), far.store.total_calls()), (20, 40));
+    let slow = SlowFile::new(20 * BLOCK, 128 << 20);
+    let file = slow.open();
+    (0..8).for_each(|number| slow.check(&file, number * 154_000, 400));
+    assert!(slow.reads(&file) >= 10, "the second block brings at least eight more");
+    (8..136).for_each(|number| slow.check(&file, number * 154_000, 400));
+    assert_eq!((slow.reads(&file), slow.store.total_calls()), (20, 40));
 }
 
 #[test]
 fn a_stream_is_fetched_ahead_even_if_its_file_is_opened_for_each_read() {
-    let far = Far::new(20 * BLOCK, 128 << 20);
+    let slow = SlowFile::new(20 * BLOCK, 128 << 20);
     for number in 0..8 {
-        far.check(&far.open(), number << 18, 1 << 18);
+        slow.check(&slow.open(), number << 18, 1 << 18);
     }
-    let file = far.open();
-    far.check(&file, 8 << 18, 1 << 18);
-    assert_eq!(far.reads(&file), 5, "its own block, and twice the two that it has read");
+    let file = slow.open();
+    slow.check(&file, 8 << 18, 1 << 18);
+    assert_eq!(slow.reads(&file), 5, "its own block, and twice the two that it has read");
 }
 
 #[test]
 fn nothing_is_fetched_ahead_past_the_end_of_a_variable() {
-    let far = Far::new(20 * BLOCK, 128 << 20);
-    let file = far.open();
+    let slow = SlowFile::new(20 * BLOCK, 128 << 20);
+    let file = slow.open();
     file.limit_read_ahead(0..6 * BLOCK);
-    (0..24).for_each(|number| far.check(&file, number << 18, 1 << 18));
-    assert_eq!(far.reads(&file), 6);
+    (0..24).for_each(|number| slow.check(&file, number << 18, 1 << 18));
+    assert_eq!(slow.reads(&file), 6);
 }
 
 #[test]
 fn prefetched_blocks_are_asked_for_side_by_side() {
-    let far = Far::new(4 * BLOCK, 64 << 20);
-    let file = far.open();
-    let first = far.store.pause(|event| event.call == Call::Read && event.range.start == 0);
-    let last = far.store.pause(|event| event.call == Call::Read && event.range.start == 2 * BLOCK);
+    let slow = SlowFile::new(4 * BLOCK, 64 << 20);
+    let file = slow.open();
+    let first = slow.store.pause(|event| event.call == Call::Read && event.range.start == 0);
+    let last = slow.store.pause(|event| event.call == Call::Read && event.range.start == 2 * BLOCK);
     file.prefetch(5..2 * BLOCK + 1);
     first.wait_until_reached();
     last.wait_until_reached();
     drop((first, last));
-    far.check(&file, 0, 3 * BLOCK);
-    assert_eq!(far.reads(&file), 3);
+    slow.check(&file, 0, 3 * BLOCK);
+    assert_eq!(slow.reads(&file), 3);
 }
 
 #[test]
 fn no_block_of_another_version_is_kept() {
-    let far = Far::new(3 * BLOCK, 64 << 20);
-    let file = far.open();
+    let slow = SlowFile::new(3 * BLOCK, 64 << 20);
+    let file = slow.open();
     let opened = file.stat().unwrap();
-    far.check(&file, 0, 10);
-    far.store.put(PATH, vec![7; 3 * BLOCK as usize]);
+    slow.check(&file, 0, 10);
+    slow.store.put(PATH, vec![7; 3 * BLOCK as usize]);
     assert_eq!(file.read_bytes(2 * BLOCK, &mut [0; 10]).unwrap_err().kind, Kind::Stale);
     assert!(!file.blocks.is_cached(2));
     assert!(!file.stat().unwrap().has_bytes_of(&opened));
@@ -147,12 +148,12 @@ fn no_block_of_another_version_is_kept() {
 
 #[test]
 fn chmod_is_no_change_and_a_fault_is_not_kept() {
-    let far = Far::new(3 * BLOCK, 64 << 20);
-    let file = far.open();
-    far.store.chmod(PATH, 0o600);
-    far.check(&file, 0, 10);
-    far.store.chmod(PATH, 0o644);
-    far.store.fail_next(Call::Read);
+    let slow = SlowFile::new(3 * BLOCK, 64 << 20);
+    let file = slow.open();
+    slow.store.chmod(PATH, 0o600);
+    slow.check(&file, 0, 10);
+    slow.store.chmod(PATH, 0o644);
+    slow.store.fail_next(Call::Read);
     assert!(file.read_bytes(2 * BLOCK, &mut [0; 10]).is_err());
-    far.check(&file, 2 * BLOCK, 10);
+    slow.check(&file, 2 * BLOCK, 10);
 }

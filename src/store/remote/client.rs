@@ -1,4 +1,4 @@
-//! Sends requests: directly or through the proxy that curl would use, and with whom TLS trusts.
+//! Sends requests, directly or through the proxy that curl would use.
 //!
 //! Redirects are followed here and not by ureq, since each step needs its own credentials: another
 //! host's entry in `~/.netrc`, a digest of the new path, or a query without our token.
@@ -18,19 +18,19 @@ use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Agent, Proxy};
 use url::Url;
 
-use super::fault::{Attempt, Fault, refusal};
-use super::reply::Reply;
+use super::fault::{AttemptResult, Fault, permanent};
+use super::reply::HttpReply;
 use super::settings::variable;
 use super::{limits, traffic};
 use crate::base::{Result, error};
 
-pub enum Request {
+pub enum HttpRequest {
     Head,
     Get,
     GetRange(Range<u64>),
 }
 
-impl Request {
+impl HttpRequest {
     pub fn method(&self) -> Method {
         if matches!(self, Self::Head) { Method::HEAD } else { Method::GET }
     }
@@ -59,13 +59,13 @@ impl Client {
                 .accept_encoding("identity")
                 .http_status_as_error(false)
                 .max_redirects(0)
-                .max_idle_connections(2 * limits::CONNECTIONS)
-                .max_idle_connections_per_host(limits::CONNECTIONS)
-                .timeout_resolve(Some(limits::CONNECT_TIME))
-                .timeout_connect(Some(limits::CONNECT_TIME))
-                .timeout_send_request(Some(limits::SILENCE))
-                .timeout_recv_response(Some(limits::SILENCE))
-                .timeout_per_read(Some(limits::SILENCE))
+                .max_idle_connections(2 * limits::MAX_CONNECTIONS)
+                .max_idle_connections_per_host(limits::MAX_CONNECTIONS)
+                .timeout_resolve(Some(limits::CONNECT_TIMEOUT))
+                .timeout_connect(Some(limits::CONNECT_TIMEOUT))
+                .timeout_send_request(Some(limits::READ_TIMEOUT))
+                .timeout_recv_response(Some(limits::READ_TIMEOUT))
+                .timeout_per_read(Some(limits::READ_TIMEOUT))
                 .build();
             Agent::with_parts(config, DefaultConnector::new(), HostResolver)
         };
@@ -83,41 +83,49 @@ impl Client {
 
     pub fn agent_for(&self, uri: &Uri) -> &Agent {
         match uri.scheme_str() {
-            _ if is_listed(uri.host().unwrap_or_default(), &self.no_proxy) => &self.direct,
+            _ if bypasses_proxy(uri.host().unwrap_or_default(), &self.no_proxy) => &self.direct,
             Some("https") => &self.for_https,
             _ => &self.for_http,
         }
     }
 
     /// Makes one request, and follows no redirect.
-    pub fn send(&self, request: &Request, url: Url, headers: HeaderMap) -> Attempt<Reply> {
+    pub fn send(
+        &self,
+        request: &HttpRequest,
+        url: Url,
+        headers: HeaderMap,
+    ) -> AttemptResult<HttpReply> {
         let mut builder = http::Request::builder().method(request.method()).uri(url.as_str());
-        if let Request::GetRange(range) = request {
+        if let HttpRequest::GetRange(range) = request {
             builder = builder.header("range", format!("bytes={}-{}", range.start, range.end - 1));
         }
         let mut built = builder.body(()).map_err(ureq::Error::from)?;
         built.headers_mut().extend(headers);
         traffic::REQUESTS.fetch_add(1, Relaxed);
-        Ok(Reply::new(url, self.agent_for(built.uri()).run(built)?))
+        Ok(HttpReply::new(url, self.agent_for(built.uri()).run(built)?))
     }
 }
 
 /// The reply at the end of any redirects, whatever its status. `send` makes each request.
-pub fn follow_redirects(mut reply: Reply, send: impl Fn(Url) -> Attempt<Reply>) -> Attempt<Reply> {
+pub fn follow_redirects(
+    mut reply: HttpReply,
+    send: impl Fn(Url) -> AttemptResult<HttpReply>,
+) -> AttemptResult<HttpReply> {
     let (start, mut followed) = (Instant::now(), 0);
     while matches!(reply.status().as_u16(), 301..=303 | 307 | 308)
         && let Some(location) = reply.header("location")
     {
         let next = reply.url.join(location).ok();
         let Some(next) = next.filter(|next| matches!(next.scheme(), "http" | "https")) else {
-            return Err(refusal!("it redirects to something that is no HTTP URL"));
+            return Err(permanent!("it redirects to something that is no HTTP URL"));
         };
-        if followed == limits::REDIRECTS {
-            return Err(refusal!("it redirects more than {followed} times"));
+        if followed == limits::MAX_REDIRECTS {
+            return Err(permanent!("it redirects more than {followed} times"));
         }
-        reply.short_body();
-        if start.elapsed() >= limits::SILENCE {
-            return Err(Fault::Silent("timed out following the server's redirects".into()));
+        reply.drain();
+        if start.elapsed() >= limits::READ_TIMEOUT {
+            return Err(Fault::TimedOut("timed out following the server's redirects".into()));
         }
         reply = send(without_login(next))?;
         followed += 1;
@@ -177,7 +185,7 @@ fn proxy_in(names: &[&str]) -> Result<Option<Proxy>> {
 
 /// Whether a list in the form of `no_proxy` has this host, a domain above it, or its network.
 /// ureq's own lists know no networks, and take a bare domain for one host.
-pub fn is_listed(host: &str, list: &str) -> bool {
+pub fn bypasses_proxy(host: &str, list: &str) -> bool {
     let host = host.trim_matches(['[', ']', '.']);
     list.split([',', ' ']).filter(|entry| !entry.is_empty()).any(|entry| {
         let entry = entry.trim_matches(['[', ']', '.']).to_ascii_lowercase();

@@ -27,7 +27,7 @@ use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use ureq::http::{self, HeaderMap};
 use url::Url;
 
-use super::client::{Client, Request};
+use super::client::{Client, HttpRequest};
 use super::limits;
 use super::settings::variable;
 use crate::base::{Error, Result, error};
@@ -130,7 +130,7 @@ impl Credentials {
         &self,
         keys: &Credential,
         region: &str,
-        (request, url, headers): (&Request, &Url, HeaderMap),
+        (request, url, headers): (&HttpRequest, &Url, HeaderMap),
     ) -> Result<HeaderMap> {
         let (mut parts, ()) = http::Request::new(()).into_parts();
         parts.method = request.method();
@@ -167,7 +167,7 @@ impl CommandExecute for BlockingIo {
     ) -> reqsign_core::Result<CommandOutput> {
         // Unlike a pipe, a socket can time out.
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(limits::SILENCE))?;
+        ours.set_read_timeout(Some(limits::READ_TIMEOUT))?;
         let mut child = Command::new(program)
             .args(arguments)
             .stdin(Stdio::null())
@@ -193,7 +193,7 @@ impl HttpSend for Client {
         request: http::Request<Bytes>,
     ) -> reqsign_core::Result<http::Response<Bytes>> {
         let (agent, request) = (self.agent_for(request.uri()), request.map(Vec::from));
-        let request = agent.configure_request(request).timeout_global(Some(limits::SILENCE));
+        let request = agent.configure_request(request).timeout_global(Some(limits::READ_TIMEOUT));
         let exchange = || -> Result<_, ureq::Error> {
             let (parts, mut body) = agent.run(request.build())?.into_parts();
             let bytes = body.with_config().limit(MAX_ANSWER_BYTES).read_to_vec()?;

@@ -1,7 +1,7 @@
 //! The cache on disk, which several processes share: entries by key, within a hard budget.
 //!
 //! Readers take no lock, since checksums tell whether an entry is whole. A writer locks the file
-//! `ledger`, which holds the space in use. It raises that figure before it writes and lowers it
+//! `ledger`, which holds the space in use. It raises that number before it writes and lowers it
 //! after it removes, so a kill can only leave it too high, and each eviction counts afresh.
 //! Nothing here fails a read: what cannot be kept is fetched again.
 
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::libc;
 use parking_lot::Mutex;
 
-use super::entry::{self, Entry};
+use super::entry::{self, CacheEntry};
 use super::key::CacheKey;
 use crate::base::{Error, Result, error};
 
@@ -26,8 +26,8 @@ const DISK_BLOCK: u64 = 4096;
 /// More than a name adds to its directory.
 const NAME_COST: u64 = 256;
 /// A process that is stopped may hold the ledger for ever.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
-const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// How exactly an entry's mtime tells when it was last used.
 const AGE_STEP: Duration = Duration::from_secs(60);
 
@@ -35,11 +35,11 @@ pub struct DiskCache {
     directory: PathBuf,
     budget: u64,
     uid: u32,
-    /// A power cut can lose the ledger's last changes, so its figure holds for one boot. Where
+    /// A power cut can lose the ledger's last changes, so its number holds for one boot. Where
     /// the system names no boot, it holds until the next eviction.
     boot: CacheKey,
-    /// When to try writing again after a failure. Its lock lines up this process's writers.
-    resting_until: Mutex<Instant>,
+    /// When to try writing again after a failure. Its lock serializes this process's writers.
+    paused_until: Mutex<Instant>,
     warning: Once,
 }
 
@@ -51,7 +51,7 @@ impl DiskCache {
             budget,
             uid: nix::unistd::geteuid().as_raw(),
             boot: CacheKey::of(fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()),
-            resting_until: Mutex::new(Instant::now()),
+            paused_until: Mutex::new(Instant::now()),
             warning: Once::new(),
         };
         if budget == 0 {
@@ -75,7 +75,7 @@ impl DiskCache {
         self.budget
     }
 
-    pub fn get(&self, key: CacheKey) -> Option<Entry> {
+    pub fn get(&self, key: CacheKey) -> Option<CacheEntry> {
         if self.budget == 0 {
             return None;
         }
@@ -85,13 +85,13 @@ impl DiskCache {
         if metadata.modified().ok()?.elapsed().is_ok_and(|age| age > AGE_STEP) {
             let _ = file.set_modified(SystemTime::now());
         }
-        Entry::open(file, metadata.len(), key)
+        CacheEntry::open(file, metadata.len(), key)
     }
 
     /// Says whether the bytes were kept.
     pub fn put(&self, key: CacheKey, bytes: &[u8]) -> bool {
-        let mut resting_until = self.resting_until.lock();
-        if cost(entry::file_size(bytes.len())) > self.budget || Instant::now() < *resting_until {
+        let mut paused_until = self.paused_until.lock();
+        if cost(entry::file_size(bytes.len())) > self.budget || Instant::now() < *paused_until {
             return false;
         }
         match self.write(key, bytes) {
@@ -101,7 +101,7 @@ impl DiskCache {
             Err(cause) => {
                 let (directory, cause) = (self.directory.display(), Error::from(cause));
                 self.warning.call_once(|| tracing::warn!("cannot add to {directory}: {cause}"));
-                *resting_until = Instant::now() + REST_AFTER_FAILURE;
+                *paused_until = Instant::now() + PAUSE_AFTER_FAILURE;
                 false
             }
         }
@@ -133,14 +133,14 @@ impl DiskCache {
             fs::remove_file(&path)?;
             freed = cost(old.len());
         }
-        let used = match self.read_figure(&ledger).and_then(|used| used.checked_sub(freed)) {
+        let used = match self.read_usage(&ledger).and_then(|used| used.checked_sub(freed)) {
             Some(used) if used + needed <= self.budget => used,
-            _ => self.make_room(needed)?,
+            _ => self.evict(needed)?,
         };
         if used + needed > self.budget {
-            return self.write_figure(&ledger, used).map(|()| false);
+            return self.write_usage(&ledger, used).map(|()| false);
         }
-        self.write_figure(&ledger, used + needed)?;
+        self.write_usage(&ledger, used + needed)?;
         let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
         entry::write(file, key, bytes).inspect_err(|_| drop(fs::remove_file(&path)))?;
         Ok(true)
@@ -157,7 +157,7 @@ impl DiskCache {
             match ledger.try_lock() {
                 Ok(()) if ledger.metadata()?.nlink() > 0 => return Ok(ledger),
                 Err(TryLockError::Error(cause)) => return Err(cause),
-                _ if start.elapsed() > LOCK_PATIENCE => {
+                _ if start.elapsed() > LOCK_TIMEOUT => {
                     return Err(io::Error::other("another process keeps it locked"));
                 }
                 _ => std::thread::sleep(Duration::from_micros(300)),
@@ -165,21 +165,21 @@ impl DiskCache {
         }
     }
 
-    fn read_figure(&self, ledger: &File) -> Option<u64> {
+    fn read_usage(&self, ledger: &File) -> Option<u64> {
         let mut words = [[0; 8]; 2];
         ledger.read_exact_at(words.as_flattened_mut(), 0).ok()?;
         let [used, checksum] = words.map(u64::from_le_bytes);
         (checksum == self.boot.with_number(used).short()).then_some(used)
     }
 
-    fn write_figure(&self, ledger: &File, used: u64) -> io::Result<()> {
+    fn write_usage(&self, ledger: &File, used: u64) -> io::Result<()> {
         let words = [used, self.boot.with_number(used).short()].map(u64::to_le_bytes);
         ledger.write_all_at(words.as_flattened(), 0)
     }
 
     /// Counts the space in use. If `needed` does not fit, it removes the entries that were used
     /// longest ago, and a tenth of the budget more, so that counting is rare. Returns what is left.
-    fn make_room(&self, needed: u64) -> io::Result<u64> {
+    fn evict(&self, needed: u64) -> io::Result<u64> {
         let mut used = 2 * DISK_BLOCK + fs::metadata(&self.directory)?.len().max(DISK_BLOCK);
         let mut entries = Vec::new();
         for found in fs::read_dir(&self.directory)? {

@@ -1,4 +1,8 @@
 //! The requests for one file, and the checks on their replies.
+//!
+//! A round trip costs as much as a block, so the first request asks for one, and its headers give
+//! the version. Later replies are compared with that. No request is conditional: servers may ignore
+//! the condition, and one node would refuse the ETag of another.
 
 use std::fs::File;
 use std::io::Write;
@@ -10,15 +14,16 @@ use std::time::Duration;
 use ureq::http::StatusCode;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::client::{Client, Request};
-use super::fault::{Attempt, Fault, refusal};
+use super::client::{Client, HttpRequest};
+use super::fault::{AttemptResult, Fault, permanent};
 use super::key::CacheKey;
 use super::limits;
-use super::reply::Reply;
-use super::server::Server;
-use super::site::Site;
+use super::reply::HttpReply;
+use super::retry::Retrier;
+use super::site::RemoteSite;
 use super::version::{
-    ContentRange, Fetched, Validators, Version, content_range, modified_of, time_to_settle,
+    ContentRange, FetchMode, ObjectVersion, Validators, content_range, modified_of,
+    time_until_date_is_safe,
 };
 use crate::base::bytes::temporary_file;
 use crate::base::{Error, Result, error};
@@ -26,25 +31,25 @@ use crate::store::cdf_name::is_cdf_name;
 use crate::store::interface::{BLOCK, block_range};
 
 pub struct Download<'a> {
-    pub site: &'a dyn Site,
-    pub server: &'a Server,
+    pub site: &'a dyn RemoteSite,
+    pub retrier: &'a Retrier,
     pub path: &'a Path,
 }
 
 /// The bytes that came with a reply.
-pub enum Received {
+pub enum Payload {
     Block(Vec<u8>),
     /// All of a file that is bigger than a block, in an unlinked file.
     Copy(Arc<File>),
 }
 
 /// What the request for a file's first block shows.
-enum Start {
-    Known(Version, Received),
-    /// Parts could not be tied to this version until after this time.
-    Unsettled(Duration),
-    /// They never could.
-    Unnamed,
+enum FirstReply {
+    Versioned(ObjectVersion, Payload),
+    /// The date ties ranges to this version only after this time.
+    TooRecent(Duration),
+    /// Nothing ties ranges to a version.
+    NoValidators,
 }
 
 pub fn changed() -> Error {
@@ -53,87 +58,96 @@ pub fn changed() -> Error {
 
 impl Download<'_> {
     /// The file's version as it is now, and at least its first block.
-    pub fn start(&self) -> Result<(Version, Received)> {
-        let mut doubted = None;
-        let mut start = self.ask(|client| self.try_start(client, &mut doubted))?;
-        if let Start::Unsettled(wait) = start {
+    pub fn start(&self) -> Result<(ObjectVersion, Payload)> {
+        let mut unconfirmed = None;
+        let mut start = self.run(|client| self.try_start(client, &mut unconfirmed))?;
+        if let FirstReply::TooRecent(wait) = start {
             std::thread::sleep(wait);
-            start = self.ask(|client| self.try_start(client, &mut doubted))?;
+            start = self.run(|client| self.try_start(client, &mut unconfirmed))?;
         }
         match start {
-            Start::Known(version, Received::Block(start))
-                if version.fetched == Fetched::InParts =>
+            FirstReply::Versioned(version, Payload::Block(start))
+                if version.mode == FetchMode::Ranges =>
             {
-                let received = self.block(&version, 0, start)?;
-                Ok((version, received))
+                let payload = self.block(&version, 0, start)?;
+                Ok((version, payload))
             }
-            Start::Known(version, received) => Ok((version, received)),
-            Start::Unsettled(_) | Start::Unnamed => self.whole(),
+            FirstReply::Versioned(version, payload) => Ok((version, payload)),
+            FirstReply::TooRecent(_) | FirstReply::NoValidators => self.whole(),
         }
     }
 
-    pub fn whole(&self) -> Result<(Version, Received)> {
-        let mut doubted = None;
-        self.ask(|client| self.accept_whole(&mut self.send(client, &Request::Get)?, &mut doubted))
+    pub fn whole(&self) -> Result<(ObjectVersion, Payload)> {
+        let mut unconfirmed = None;
+        self.run(|client| {
+            self.accept_whole(&mut self.send(client, &HttpRequest::Get)?, &mut unconfirmed)
+        })
     }
 
-    /// A body that ends with its connection counts once it has come twice. `doubted` is the last.
+    /// A body that ends with its connection counts once it has come twice. `unconfirmed` is the last.
     fn accept_whole(
         &self,
-        reply: &mut Reply,
-        doubted: &mut Option<CacheKey>,
-    ) -> Attempt<(Version, Received)> {
-        let (version, received) = read_whole(reply)?;
+        reply: &mut HttpReply,
+        unconfirmed: &mut Option<CacheKey>,
+    ) -> AttemptResult<(ObjectVersion, Payload)> {
+        let (version, payload) = read_whole(reply)?;
         if let Some(range) = reply.header("content-range").filter(|_| version.size > 0)
             && content_range(reply, &(0..u64::MAX))?.file_size != version.size
         {
-            return Err(refusal!("the server sent only the Content-Range {range:?} of the file"));
+            return Err(permanent!("the server sent only the Content-Range {range:?} of the file"));
         }
         let is_cdf = self.path.file_name().is_some_and(is_cdf_name);
-        if is_cdf && matches!(&received, Received::Block(block) if is_message(reply, block)) {
-            return Err(refusal!("the server sent a message instead of the file"));
+        if is_cdf && matches!(&payload, Payload::Block(block) if is_message(reply, block)) {
+            return Err(permanent!("the server sent a message instead of the file"));
         }
-        if !reply.marks_its_end() && doubted.replace(version.id()) != Some(version.id()) {
-            return Err(Fault::Passing("the reply may have been cut short".into()));
+        if !reply.is_delimited() && unconfirmed.replace(version.id()) != Some(version.id()) {
+            return Err(Fault::Transient("the reply may have been cut short".into()));
         }
-        Ok((version, received))
+        Ok((version, payload))
     }
 
     /// Asks whether the server still has this version, at the cost of no more than a byte.
-    pub fn is_current(&self, version: &Version) -> Result<bool> {
+    pub fn is_current(&self, version: &ObjectVersion) -> Result<bool> {
         if version.validators.is_empty() {
             return Ok(false);
         }
-        self.ask(|client| {
-            if version.fetched != Fetched::InParts {
-                return match self.send(client, &Request::Head) {
+        self.run(|client| {
+            if version.mode != FetchMode::Ranges {
+                return match self.send(client, &HttpRequest::Head) {
                     Ok(reply) => Ok(version.matches(&reply, reply.length())),
                     // Not every server allows HEAD. The request that follows tells what is wrong.
-                    Err(Fault::Lasting(_) | Fault::Denied(_)) => Ok(false),
+                    Err(Fault::Permanent(_) | Fault::Denied(_)) => Ok(false),
                     Err(fault) => Err(fault),
                 };
             }
-            let mut reply = self.send(client, &Request::GetRange(0..1))?;
+            let mut reply = self.send(client, &HttpRequest::GetRange(0..1))?;
             let size = match reply.status() {
                 StatusCode::PARTIAL_CONTENT => Some(content_range(&reply, &(0..1))?.file_size),
                 StatusCode::OK => reply.length(),
                 _ => return Ok(false),
             };
-            reply.short_body();
+            reply.drain();
             Ok(version.matches(&reply, size))
         })
     }
 
-    /// One block of a version that is fetched in parts, or all of the file if the server sends
+    /// One block of a version that is fetched in ranges, or all of the file if the server sends
     /// that. `bytes` is as much of the block as has come already.
-    pub fn block(&self, version: &Version, number: u64, mut bytes: Vec<u8>) -> Result<Received> {
+    pub fn block(
+        &self,
+        version: &ObjectVersion,
+        number: u64,
+        mut bytes: Vec<u8>,
+    ) -> Result<Payload> {
         let (mut rest, mut parts) = (block_range(number, version.size), 0);
         rest.start += bytes.len() as u64;
         while !rest.is_empty() {
             parts += 1;
-            let whole = self.ask(|client| {
-                if parts > limits::PARTS {
-                    return Err(refusal!("the server sends the file in parts that are too small"));
+            let whole = self.run(|client| {
+                if parts > limits::MAX_PARTS {
+                    return Err(permanent!(
+                        "the server sends the file in parts that are too small"
+                    ));
                 }
                 self.try_part(client, version, &mut rest, &mut bytes)
             })?;
@@ -141,18 +155,18 @@ impl Download<'_> {
                 return Ok(whole);
             }
         }
-        Ok(Received::Block(bytes))
+        Ok(Payload::Block(bytes))
     }
 
     /// Moves the start of `rest` into `bytes`, or returns the whole file.
     fn try_part(
         &self,
         client: &Client,
-        version: &Version,
+        version: &ObjectVersion,
         rest: &mut Range<u64>,
         bytes: &mut Vec<u8>,
-    ) -> Attempt<Option<Received>> {
-        let mut reply = self.send(client, &Request::GetRange(rest.clone()))?;
+    ) -> AttemptResult<Option<Payload>> {
+        let mut reply = self.send(client, &HttpRequest::GetRange(rest.clone()))?;
         let part = match reply.status() {
             StatusCode::PARTIAL_CONTENT => Some(content_range(&reply, rest)?),
             StatusCode::OK => None,
@@ -162,7 +176,7 @@ impl Download<'_> {
             return Err(if reply.is_web_page() { web_page() } else { changed().into() });
         }
         if let Some(part) = part {
-            let part = reply.exactly(part.length)?;
+            let part = reply.read_exact(part.length)?;
             rest.start += part.len() as u64;
             if bytes.is_empty() {
                 *bytes = part
@@ -171,93 +185,99 @@ impl Download<'_> {
             }
             return Ok(None);
         }
-        let (whole, received) = read_whole(&mut reply)?;
+        let (whole, payload) = read_whole(&mut reply)?;
         if whole.size != version.size {
-            return Err(Fault::Passing("the reply was cut short".into()));
+            return Err(Fault::Transient("the reply was cut short".into()));
         }
-        Ok(Some(received))
+        Ok(Some(payload))
     }
 
-    fn ask<T>(&self, attempt: impl FnMut(&Client) -> Attempt<T>) -> Result<T> {
-        self.server.ask(&self.site.address(self.path), attempt)
+    fn run<T>(&self, attempt: impl FnMut(&Client) -> AttemptResult<T>) -> Result<T> {
+        self.retrier.run(&self.site.address(self.path), attempt)
     }
 
-    fn send(&self, client: &Client, request: &Request) -> Attempt<Reply> {
+    fn send(&self, client: &Client, request: &HttpRequest) -> AttemptResult<HttpReply> {
         let reply = self.site.request_file(client, self.path, request)?;
         // Apache can be set up to call a .gz file's own compression an encoding.
         let is_gz = self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
         match reply.encoding() {
             Some("gzip" | "x-gzip") if is_gz => Ok(reply),
-            Some(encoding) => Err(refusal!("the file came as {encoding}, which was not asked for")),
+            Some(encoding) => {
+                Err(permanent!("the file came as {encoding}, which was not asked for"))
+            }
             None => Ok(reply),
         }
     }
 
-    fn try_start(&self, client: &Client, doubted: &mut Option<CacheKey>) -> Attempt<Start> {
-        let mut reply = self.send(client, &Request::GetRange(0..BLOCK))?;
+    fn try_start(
+        &self,
+        client: &Client,
+        unconfirmed: &mut Option<CacheKey>,
+    ) -> AttemptResult<FirstReply> {
+        let mut reply = self.send(client, &HttpRequest::GetRange(0..BLOCK))?;
         match reply.status() {
             StatusCode::PARTIAL_CONTENT => {}
             // The file is empty, if the server is right. Asking for all of it tells.
-            StatusCode::RANGE_NOT_SATISFIABLE => return Ok(Start::Unnamed),
+            StatusCode::RANGE_NOT_SATISFIABLE => return Ok(FirstReply::NoValidators),
             _ => {
-                let (version, received) = self.accept_whole(&mut reply, doubted)?;
-                return Ok(Start::Known(version, received));
+                let (version, payload) = self.accept_whole(&mut reply, unconfirmed)?;
+                return Ok(FirstReply::Versioned(version, payload));
             }
         }
         let ContentRange { length, file_size: size } = content_range(&reply, &(0..BLOCK))?;
         let validators = Validators::of(&reply);
         if length < size && validators.is_empty() {
-            return Ok(Start::Unnamed);
+            return Ok(FirstReply::NoValidators);
         }
-        if let Some(wait) = time_to_settle(&reply, size).filter(|_| length < size) {
-            return Ok(Start::Unsettled(wait));
+        if let Some(wait) = time_until_date_is_safe(&reply, size).filter(|_| length < size) {
+            return Ok(FirstReply::TooRecent(wait));
         }
-        let block = reply.exactly(length)?;
+        let block = reply.read_exact(length)?;
         refuse_web_page(&reply, &block)?;
         let version = match length == size {
             true => whole_version(&reply, size, xxh3_128(&block)),
-            false => Version {
+            false => ObjectVersion {
                 size,
                 modified: modified_of(&reply),
                 validators,
-                fetched: Fetched::InParts,
+                mode: FetchMode::Ranges,
             },
         };
-        Ok(Start::Known(version, Received::Block(block)))
+        Ok(FirstReply::Versioned(version, Payload::Block(block)))
     }
 }
 
-fn read_whole(reply: &mut Reply) -> Attempt<(Version, Received)> {
+fn read_whole(reply: &mut HttpReply) -> AttemptResult<(ObjectVersion, Payload)> {
     if reply.status() != StatusCode::OK {
         return Err(reply.fault());
     }
     let too_big = || {
-        let most = limits::DOWNLOAD_BYTES >> 30;
-        refusal!("the server sends the file only whole, and it is over the limit of {most} GiB")
+        let max = limits::MAX_DOWNLOAD_BYTES >> 30;
+        permanent!("the server sends the file only whole, and it is over the limit of {max} GiB")
     };
-    if reply.length().is_some_and(|length| length > limits::DOWNLOAD_BYTES) {
+    if reply.length().is_some_and(|length| length > limits::MAX_DOWNLOAD_BYTES) {
         return Err(too_big());
     }
     let may_be_page = may_be_web_page(reply);
-    let (mut received, mut hasher, mut size) = (Received::Block(Vec::new()), Xxh3::new(), 0);
+    let (mut payload, mut hasher, mut size) = (Payload::Block(Vec::new()), Xxh3::new(), 0);
     reply.stream(|piece| {
         if size == 0 && may_be_page && is_markup(piece) {
             return Err(web_page());
         }
         size += piece.len() as u64;
-        if size > limits::DOWNLOAD_BYTES {
+        if size > limits::MAX_DOWNLOAD_BYTES {
             return Err(too_big());
         }
         hasher.update(piece);
-        received.append(piece).map_err(|cause| refusal!("cannot keep the download: {cause}"))
+        payload.append(piece).map_err(|cause| permanent!("cannot keep the download: {cause}"))
     })?;
-    if let Received::Block(block) = &received {
+    if let Payload::Block(block) = &payload {
         refuse_web_page(reply, block)?;
     }
-    Ok((whole_version(reply, size, hasher.digest128()), received))
+    Ok((whole_version(reply, size, hasher.digest128()), payload))
 }
 
-impl Received {
+impl Payload {
     fn append(&mut self, piece: &[u8]) -> Result<()> {
         match self {
             Self::Copy(file) => file.write_all(piece)?,
@@ -276,25 +296,30 @@ impl Received {
 }
 
 /// Validators are kept only if they can later show that these very bytes are still the file's.
-fn whole_version(reply: &Reply, size: u64, hash: u128) -> Version {
-    let can_vouch = reply.marks_its_end() && time_to_settle(reply, size).is_none();
-    let validators = if can_vouch { Validators::of(reply) } else { Validators::default() };
-    Version { size, modified: modified_of(reply), validators, fetched: Fetched::Whole { hash } }
+fn whole_version(reply: &HttpReply, size: u64, hash: u128) -> ObjectVersion {
+    let are_reliable = reply.is_delimited() && time_until_date_is_safe(reply, size).is_none();
+    let validators = if are_reliable { Validators::of(reply) } else { Validators::default() };
+    ObjectVersion {
+        size,
+        modified: modified_of(reply),
+        validators,
+        mode: FetchMode::Whole { hash },
+    }
 }
 
 /// A login page must not be kept as the file, nor be taken for a damaged CDF.
-fn refuse_web_page(reply: &Reply, start: &[u8]) -> Attempt<()> {
+fn refuse_web_page(reply: &HttpReply, start: &[u8]) -> AttemptResult<()> {
     if may_be_web_page(reply) && is_markup(start) { Err(web_page()) } else { Ok(()) }
 }
 
-fn may_be_web_page(reply: &Reply) -> bool {
+fn may_be_web_page(reply: &HttpReply) -> bool {
     reply.is_web_page() || Validators::of(reply).is_empty()
 }
 
-/// Text, or nothing, from a server that does not vouch for it as a file.
-fn is_message(reply: &Reply, body: &[u8]) -> bool {
+/// Text, or nothing, that comes as a web page or without validators.
+fn is_message(reply: &HttpReply, body: &[u8]) -> bool {
     let is_text = body.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
-    may_be_web_page(reply) && is_text && !(body.is_empty() && reply.marks_its_end())
+    may_be_web_page(reply) && is_text && !(body.is_empty() && reply.is_delimited())
 }
 
 fn is_markup(start: &[u8]) -> bool {
@@ -303,5 +328,5 @@ fn is_markup(start: &[u8]) -> bool {
 }
 
 fn web_page() -> Fault {
-    refusal!("the server sent a web page, perhaps for a login, instead of the file")
+    permanent!("the server sent a web page, perhaps for a login, instead of the file")
 }

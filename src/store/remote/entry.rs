@@ -14,7 +14,7 @@ use super::key::CacheKey;
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<u64>();
 
-pub struct Entry {
+pub struct CacheEntry {
     file: File,
     len: usize,
     seed: u64,
@@ -43,7 +43,7 @@ fn checksum(seed: u64, number: usize, page: &[u8]) -> u64 {
     xxh3_64_with_seed(page, seed.wrapping_add(number as u64))
 }
 
-impl Entry {
+impl CacheEntry {
     /// `None` if the file, which has `size` bytes, is not a whole entry.
     pub fn open(file: File, size: u64, key: CacheKey) -> Option<Self> {
         let mut len = [0; WORD];
@@ -92,8 +92,8 @@ impl Entry {
         let start = WORD + WORD * self.checksums.len();
         self.file.read_exact_at(out, (start + at) as u64).ok()?;
         let mut pages = out.chunks(PAGE).zip(at / PAGE..);
-        let is_sound =
+        let is_intact =
             pages.all(|(page, number)| checksum(self.seed, number, page) == self.checksums[number]);
-        is_sound.then_some(())
+        is_intact.then_some(())
     }
 }

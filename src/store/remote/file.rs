@@ -1,4 +1,8 @@
 //! The files of one site: which version each has, and where that version's blocks are.
+//!
+//! A block's key holds its version, so nothing is ever removed from the disk cache for being stale.
+//! That cache may be off or full, so what would be costly to fetch twice is also kept beside it:
+//! the first block, which comes with the version, and files that the server sends only whole.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -10,95 +14,95 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::disk::DiskCache;
-use super::download::{Download, Received, changed};
-use super::entry::Entry;
+use super::download::{Download, Payload, changed};
+use super::entry::CacheEntry;
 use super::key::CacheKey;
-use super::records::Records;
-use super::server::Server;
-use super::site::Site;
-use super::version::{Fetched, Version};
+use super::retry::Retrier;
+use super::site::RemoteSite;
+use super::ttl_cache::TtlCache;
+use super::version::{FetchMode, ObjectVersion};
 use crate::base::bytes::{cut_short, steps};
 use crate::base::{Memo, RandomAccess, ReadAt, Result};
 use crate::store::interface::{BLOCK, StoreFile, read_by_block};
 use crate::store::stat::Stat;
 
 /// First blocks that the disk cache did not take, waiting for their first read.
-const STARTS_BYTES: u64 = 64 << 20;
+const FIRST_BLOCKS_BUDGET: u64 = 64 << 20;
 /// Whole downloads that are kept for files that nobody has open.
-const COPIES_BYTES: u64 = 1 << 30;
-const MOST_COPIES: u64 = 64;
+const COPIES_BUDGET: u64 = 1 << 30;
+const MAX_COPIES: u64 = 64;
 /// For each open file.
-const MOST_OPEN_ENTRIES: usize = 2;
+const MAX_OPEN_ENTRIES: usize = 2;
 
 pub struct SiteFiles {
-    pub site: Arc<dyn Site>,
-    pub server: Server,
-    pub versions: Records<Version>,
+    pub site: Arc<dyn RemoteSite>,
+    pub retrier: Retrier,
+    pub versions: TtlCache<ObjectVersion>,
     /// Counts the times that the site was found to differ from what it had said.
     pub generation: AtomicU64,
     disk: Arc<DiskCache>,
-    starts: Memo<CacheKey, Arc<Vec<u8>>>,
+    first_blocks: Memo<CacheKey, Arc<Vec<u8>>>,
     copies: Memo<CacheKey, Arc<File>>,
 }
 
 impl SiteFiles {
     pub fn new(
-        site: Arc<dyn Site>,
-        server: Server,
-        versions: Records<Version>,
+        site: Arc<dyn RemoteSite>,
+        retrier: Retrier,
+        versions: TtlCache<ObjectVersion>,
         disk: Arc<DiskCache>,
     ) -> Self {
-        let (starts, copies) = (Memo::new(STARTS_BYTES), Memo::new(COPIES_BYTES));
-        Self { site, server, versions, generation: AtomicU64::new(0), disk, starts, copies }
+        let (first_blocks, copies) = (Memo::new(FIRST_BLOCKS_BUDGET), Memo::new(COPIES_BUDGET));
+        Self { site, retrier, versions, generation: AtomicU64::new(0), disk, first_blocks, copies }
     }
 
-    /// Where the record of a file's version is kept.
+    /// The key of a file's version, which those of its blocks derive from.
     pub fn key(&self, path: &Path) -> CacheKey {
         self.site.id().with("file").with(path.as_os_str().as_encoded_bytes())
     }
 
     /// Asks the server for a file's version. A new one comes with its first block.
-    pub fn ask_version(&self, path: &Path, old: Option<&Version>) -> Result<Version> {
+    pub fn fetch_version(&self, path: &Path, old: Option<&ObjectVersion>) -> Result<ObjectVersion> {
         let download = self.download(path);
         if let Some(old) = old
             && download.is_current(old)?
         {
             return Ok(old.clone());
         }
-        let (mut version, received) = download.start()?;
+        let (mut version, payload) = download.start()?;
         // A new date on the same bytes is no change.
         if let Some(old) = old.filter(|old| old.id() == version.id()) {
             version.modified = old.modified;
         }
-        let id = self.key(path).with_key(version.id());
-        match received {
-            Received::Block(block) if self.disk.put(id.with_number(0), &block) => {}
-            Received::Block(block) => {
+        let key = self.key(path).with_key(version.id());
+        match payload {
+            Payload::Block(block) if self.disk.put(key.with_number(0), &block) => {}
+            Payload::Block(block) => {
                 let weight = (block.len() as u64).max(4096);
-                self.starts.get_or_make(id, || Ok((Arc::new(block), weight)))?;
+                self.first_blocks.get_or_make(key, || Ok((Arc::new(block), weight)))?;
             }
-            Received::Copy(copy) => {
-                self.copies.get_or_make(id, || self.keep_copy(id, version.size, copy))?;
+            Payload::Copy(copy) => {
+                self.copies.get_or_make(key, || self.cache_copy(key, version.size, copy))?;
             }
         }
         Ok(version)
     }
 
     fn download<'a>(&'a self, path: &'a Path) -> Download<'a> {
-        Download { site: &*self.site, server: &self.server, path }
+        Download { site: &*self.site, retrier: &self.retrier, path }
     }
 
     /// Also puts it into the disk cache, unless it would push its own start out.
-    fn keep_copy(&self, id: CacheKey, size: u64, copy: Arc<File>) -> Result<(Arc<File>, u64)> {
+    fn cache_copy(&self, key: CacheKey, size: u64, copy: Arc<File>) -> Result<(Arc<File>, u64)> {
         if size <= self.disk.budget() / 5 * 4 {
             let mut buffer = vec![0; BLOCK as usize];
             for range in steps(0..size, BLOCK) {
                 let block = &mut buffer[..(range.end - range.start) as usize];
                 copy.read_bytes(range.start, block)?;
-                self.disk.put(id.with_number(range.start / BLOCK), block);
+                self.disk.put(key.with_number(range.start / BLOCK), block);
             }
         }
-        Ok((copy, size.max(COPIES_BYTES / MOST_COPIES)))
+        Ok((copy, size.max(COPIES_BUDGET / MAX_COPIES)))
     }
 }
 
@@ -106,28 +110,33 @@ impl SiteFiles {
 pub struct RemoteFile {
     files: Arc<SiteFiles>,
     path: PathBuf,
-    version: Arc<Version>,
+    version: Arc<ObjectVersion>,
     stat: Stat,
-    id: CacheKey,
+    key: CacheKey,
     /// The entries that were read last, with their blocks' numbers.
-    entries: Mutex<VecDeque<(u64, Arc<Entry>)>>,
+    entries: Mutex<VecDeque<(u64, Arc<CacheEntry>)>>,
     copy: OnceLock<Arc<File>>,
 }
 
 impl RemoteFile {
-    pub fn new(files: Arc<SiteFiles>, path: &Path, version: Arc<Version>, stat: Stat) -> Self {
-        let id = files.key(path).with_key(version.id());
-        let copy = files.copies.get(&id).map_or_else(OnceLock::new, OnceLock::from);
-        Self { files, path: path.into(), version, stat, id, entries: Mutex::default(), copy }
+    pub fn new(
+        files: Arc<SiteFiles>,
+        path: &Path,
+        version: Arc<ObjectVersion>,
+        stat: Stat,
+    ) -> Self {
+        let key = files.key(path).with_key(version.id());
+        let copy = files.copies.get(&key).map_or_else(OnceLock::new, OnceLock::from);
+        Self { files, path: path.into(), version, stat, key, entries: Mutex::default(), copy }
     }
 
-    fn entry(&self, number: u64) -> Option<Arc<Entry>> {
+    fn entry(&self, number: u64) -> Option<Arc<CacheEntry>> {
         let mut entries = self.entries.lock();
-        if let Some((_, entry)) = entries.iter().find(|(held, _)| *held == number) {
+        if let Some((_, entry)) = entries.iter().find(|(open, _)| *open == number) {
             return Some(entry.clone());
         }
-        let entry = Arc::new(self.files.disk.get(self.id.with_number(number))?);
-        entries.truncate(MOST_OPEN_ENTRIES - 1);
+        let entry = Arc::new(self.files.disk.get(self.key.with_number(number))?);
+        entries.truncate(MAX_OPEN_ENTRIES - 1);
         entries.push_front((number, entry.clone()));
         Some(entry)
     }
@@ -139,52 +148,52 @@ impl RemoteFile {
             if entry.read(offset, out).is_some() {
                 return Ok(());
             }
-            self.entries.lock().retain(|(held, _)| *held != number);
+            self.entries.lock().retain(|(open, _)| *open != number);
         }
         if let Some(copy) = self.copy.get() {
             return copy.read_bytes(at, out);
         }
         if number == 0
-            && let Some(start) = self.files.starts.remove(&self.id)
+            && let Some(start) = self.files.first_blocks.remove(&self.key)
         {
             return start.peek_at(offset as u64, out);
         }
         match self.fetch(number) {
-            Ok(Received::Block(block)) => {
-                self.files.disk.put(self.id.with_number(number), &block);
+            Ok(Payload::Block(block)) => {
+                self.files.disk.put(self.key.with_number(number), &block);
                 block.peek_at(offset as u64, out)
             }
-            Ok(Received::Copy(copy)) => self.copy.get_or_init(|| copy).read_bytes(at, out),
+            Ok(Payload::Copy(copy)) => self.copy.get_or_init(|| copy).read_bytes(at, out),
             Err(error) => {
                 // Whatever the cause, the next open should ask what the file is now.
-                self.files.versions.distrust(self.files.key(&self.path));
+                self.files.versions.invalidate(self.files.key(&self.path));
                 self.files.generation.fetch_add(1, SeqCst);
                 Err(if error.is_missing() { changed() } else { error })
             }
         }
     }
 
-    fn fetch(&self, number: u64) -> Result<Received> {
+    fn fetch(&self, number: u64) -> Result<Payload> {
         let (files, version) = (&self.files, &*self.version);
         let download = files.download(&self.path);
-        let receive = || match version.fetched {
-            Fetched::InParts => download.block(version, number, Vec::new()),
-            Fetched::Whole { .. } => {
-                let (now, received) = download.whole()?;
-                if now.id() == version.id() { Ok(received) } else { Err(changed()) }
+        let receive = || match version.mode {
+            FetchMode::Ranges => download.block(version, number, Vec::new()),
+            FetchMode::Whole { .. } => {
+                let (now, payload) = download.whole()?;
+                if now.id() == version.id() { Ok(payload) } else { Err(changed()) }
             }
         };
-        let keep = |received| match received {
-            Received::Copy(copy) => files.keep_copy(self.id, version.size, copy),
-            Received::Block(_) => Err(changed()),
+        let keep = |payload| match payload {
+            Payload::Copy(copy) => files.cache_copy(self.key, version.size, copy),
+            Payload::Block(_) => Err(changed()),
         };
         // The readers of all its blocks share one download.
-        if version.fetched != Fetched::InParts && version.size > BLOCK {
-            return files.copies.get_or_make(self.id, || keep(receive()?)).map(Received::Copy);
+        if version.mode != FetchMode::Ranges && version.size > BLOCK {
+            return files.copies.get_or_make(self.key, || keep(receive()?)).map(Payload::Copy);
         }
         match receive()? {
-            block @ Received::Block(_) => Ok(block),
-            copy => files.copies.get_or_make(self.id, || keep(copy)).map(Received::Copy),
+            block @ Payload::Block(_) => Ok(block),
+            copy => files.copies.get_or_make(self.key, || keep(copy)).map(Payload::Copy),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! A web server's index page as a listing. Only a link's `href` is trusted, never its text.
+//!
+//! Servers cut long names short in the text, and round the sizes and dates beside them.
 
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 use url::Url;
 
-use super::listing::Listing;
+use super::listing::RemoteListing;
 use super::login::is_same_server;
 use crate::base::{Result, ensure};
 use crate::store::stat::FileKind;
@@ -16,7 +18,7 @@ const TITLES: [&str; 4] =
     ["index of", "directory listing for", "directory listing of", "directory:"];
 
 /// In a heading, these give away a page that stands in for the one that was asked for.
-const WORDS_OF_TROUBLE: [&str; 12] = [
+const ERROR_WORDS: [&str; 12] = [
     "error",
     "maintenance",
     "unavailable",
@@ -32,19 +34,19 @@ const WORDS_OF_TROUBLE: [&str; 12] = [
 ];
 
 #[derive(Default)]
-pub struct Page {
-    pub listing: Listing,
+pub struct IndexPage {
+    pub listing: RemoteListing,
     /// Whether it opens a `body` or `html` element.
     pub has_start: bool,
     /// Whether it closes one after its last link. An included header may do so before.
     pub has_end: bool,
     /// Whether it says that it is an index, which is all that an empty one has to show.
-    says_index: bool,
+    has_index_title: bool,
     asks_for_password: bool,
-    speaks_of_trouble: bool,
+    has_error_heading: bool,
 }
 
-impl Page {
+impl IndexPage {
     /// `url` is where the page came from, and `address` its name in messages.
     pub fn parse(text: &[u8], url: &Url, address: &str) -> Result<Self> {
         let mut page = Self::default();
@@ -71,14 +73,15 @@ impl Page {
                     is_in_heading &= !is_heading(&tag.name);
                     page.has_end |= matches!(&tag.name[..], b"body" | b"html");
                 }
-                Token::String(words) if !page.says_index => {
+                Token::String(words) if !page.has_index_title => {
                     let words = words.trim_ascii().to_ascii_lowercase();
                     let is_title = words == b"index"
                         || TITLES.iter().any(|title| words.starts_with(title.as_bytes()));
                     let text = String::from_utf8_lossy(&words);
-                    page.speaks_of_trouble |=
-                        is_in_heading && WORDS_OF_TROUBLE.iter().any(|word| text.contains(word));
-                    page.says_index = is_in_heading && is_title || words == b"parent directory";
+                    page.has_error_heading |=
+                        is_in_heading && ERROR_WORDS.iter().any(|word| text.contains(word));
+                    page.has_index_title =
+                        is_in_heading && is_title || words == b"parent directory";
                 }
                 _ => {}
             }
@@ -87,12 +90,12 @@ impl Page {
     }
 
     fn is_index(&self) -> bool {
-        self.says_index || self.listing.has_cdf_or_directory()
+        self.has_index_title || self.listing.has_cdf_or_directory()
     }
 
     /// Whether it is a whole page that is no index, and shows no sign of a login or a failure.
     pub fn may_be_document(&self) -> bool {
-        self.has_end && !self.is_index() && !self.asks_for_password && !self.speaks_of_trouble
+        self.has_end && !self.is_index() && !self.asks_for_password && !self.has_error_heading
     }
 
     /// Fails for a page that only came with status 200, as a login's or an outage's may.

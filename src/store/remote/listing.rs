@@ -1,30 +1,35 @@
 //! The names in a directory of another host, each one safe to put into a path.
+//!
+//! Names are checked as they come from the server, and again as they come from the disk cache.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use super::limits;
-use super::records::Record;
+use super::ttl_cache::Cacheable;
 use crate::base::{Result, ensure};
 use crate::store::cdf_name::is_cdf_name;
 use crate::store::interface::Listed;
 use crate::store::stat::FileKind;
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Listing(BTreeMap<OsString, FileKind>);
+pub struct RemoteListing(BTreeMap<OsString, FileKind>);
 
 /// Whether a file can have this name.
 pub fn is_file_name(name: &[u8]) -> bool {
     let is_special = matches!(name, b"" | b"." | b"..");
-    !is_special && name.len() <= limits::NAME_BYTES && !name.contains(&b'/') && !name.contains(&0)
+    !is_special
+        && name.len() <= limits::MAX_NAME_BYTES
+        && !name.contains(&b'/')
+        && !name.contains(&0)
 }
 
-impl Listing {
+impl RemoteListing {
     /// Leaves out a name that no file can have, with a warning. `address` is the directory's.
     pub fn add(&mut self, address: &str, name: &[u8], kind: FileKind) -> Result<()> {
         if !is_file_name(name) {
-            let start = String::from_utf8_lossy(&name[..name.len().min(limits::NAME_BYTES)]);
+            let start = String::from_utf8_lossy(&name[..name.len().min(limits::MAX_NAME_BYTES)]);
             tracing::warn!("{address}: {start:?} is left out, since no file can have that name");
             return Ok(());
         }
@@ -35,8 +40,8 @@ impl Listing {
         if kind == preferred {
             *known = kind;
         }
-        let most = limits::NAMES;
-        ensure!(self.0.len() <= most, Io, "the listing is over the limit of {most} names");
+        let max = limits::MAX_NAMES;
+        ensure!(self.0.len() <= max, Io, "the listing is over the limit of {max} names");
         Ok(())
     }
 
@@ -54,7 +59,7 @@ impl Listing {
 }
 
 /// Each name ends with a NUL, and a directory's with a slash before that.
-impl Record for Listing {
+impl Cacheable for RemoteListing {
     fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         for (name, kind) in &self.0 {

@@ -1,4 +1,7 @@
 //! Names and passwords for web servers, from the source's URL or `~/.netrc`, and who may see them.
+//!
+//! The first request carries a Basic login unasked, as with curl, since some servers answer 403 or
+//! a login page and never a challenge.
 
 use std::collections::HashMap;
 
@@ -8,10 +11,10 @@ use percent_encoding::percent_decode_str;
 use ureq::http::{HeaderMap, HeaderValue, StatusCode};
 use url::{Position, Url};
 
-use super::client::{Client, Request, without_login};
-use super::fault::{Attempt, refusal};
+use super::client::{Client, HttpRequest, without_login};
+use super::fault::{AttemptResult, permanent};
 use super::netrc::{self, Login};
-use super::reply::Reply;
+use super::reply::HttpReply;
 
 /// For one request. A nonce can go stale again while other requests use it.
 const MAX_CHALLENGES: usize = 3;
@@ -45,8 +48,13 @@ impl Logins {
         Self { home, for_home, other_hosts: machines, challenges: Mutex::default() }
     }
 
-    /// Sends a request with the login for its URL, if there is one, in the way that the server asks.
-    pub fn send(&self, client: &Client, request: &Request, url: Url) -> Attempt<Reply> {
+    /// Sends a request with the login for its URL, if there is one, as the server wants it.
+    pub fn send(
+        &self,
+        client: &Client,
+        request: &HttpRequest,
+        url: Url,
+    ) -> AttemptResult<HttpReply> {
         let Some(login) = self.for_url(&url) else {
             return client.send(request, url, HeaderMap::new());
         };
@@ -65,7 +73,7 @@ impl Logins {
             else {
                 break;
             };
-            reply.short_body();
+            reply.drain();
             let headers = authorization(login, Some(&mut challenge), request, &url)?;
             reply = client.send(request, url.clone(), headers)?;
             self.challenges.lock().insert(host.into(), challenge);
@@ -101,9 +109,9 @@ pub fn is_downgrade(from: &Url, to: &Url) -> bool {
 fn authorization(
     login: &Login,
     challenge: Option<&mut PasswordClient>,
-    request: &Request,
+    request: &HttpRequest,
     url: &Url,
-) -> Attempt<HeaderMap> {
+) -> AttemptResult<HeaderMap> {
     let answer = match challenge {
         None => Ok(http_auth::basic::encode_credentials(&login.user, &login.password)),
         Some(challenge) => challenge.respond(&PasswordParams {
@@ -115,6 +123,6 @@ fn authorization(
         }),
     };
     let value = answer.ok().and_then(|answer| HeaderValue::try_from(answer).ok());
-    let value = value.ok_or_else(|| refusal!("the server's challenge cannot be answered"))?;
+    let value = value.ok_or_else(|| permanent!("the server's challenge cannot be answered"))?;
     Ok(HeaderMap::from_iter([(ureq::http::header::AUTHORIZATION, value)]))
 }

@@ -1,4 +1,6 @@
-//! From a URL to a store. All stores of a process share its connections and its disk cache.
+//! From a URL to a store. The stores of one `Network` share its connections and disk cache.
+//!
+//! The throttles are kept here because a source and its masters often lie on one server.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -16,31 +18,31 @@ use super::file::SiteFiles;
 use super::html::segments;
 use super::listing::is_file_name;
 use super::netrc::read_netrc;
-use super::records::Records;
+use super::retry::{RETRY_TIMEOUT, Retrier};
 use super::s3::S3Site;
-use super::server::{RETRY_TIMEOUT, Server};
 use super::settings::{RemoteSettings, variable};
-use super::site::Site;
+use super::site::RemoteSite;
 use super::store::RemoteStore;
 use super::throttle::Throttle;
+use super::ttl_cache::TtlCache;
 use super::web::WebSite;
 use crate::base::{Result, ensure, error};
 use crate::store::interface::Store;
 use crate::store::stat::FileKind;
 
 /// A URL, taken apart.
-pub struct Target {
-    site: Arc<dyn Site>,
+pub struct RemoteUrl {
+    site: Arc<dyn RemoteSite>,
     pub names: Vec<OsString>,
     pub ends_with_slash: bool,
 }
 
-impl Target {
+impl RemoteUrl {
     /// No error repeats the URL, which may hold a password.
     pub fn parse(given: &OsStr) -> Result<Self> {
         let text = given.to_str().ok_or_else(|| error!(Invalid, "a URL must be UTF-8"))?;
         let (scheme, rest) = text.split_once("://").unwrap_or_default();
-        let (site, names, path): (Arc<dyn Site>, Vec<Vec<u8>>, String) =
+        let (site, names, path): (Arc<dyn RemoteSite>, Vec<Vec<u8>>, String) =
             match &*scheme.to_ascii_lowercase() {
                 "http" | "https" => {
                     let url = Url::parse(text)
@@ -91,8 +93,8 @@ pub struct Network {
     /// By the server's name.
     throttles: Mutex<HashMap<String, Arc<Throttle>>>,
     disk: Arc<DiskCache>,
-    /// `None` trusts the cache for ever.
-    trusted_for: Option<Duration>,
+    /// `None` when offline.
+    ttl: Option<Duration>,
 }
 
 impl Network {
@@ -115,21 +117,21 @@ impl Network {
             connections: settings.connections,
             throttles: Mutex::default(),
             disk: Arc::new(DiskCache::new(&directory, settings.disk_cache_size)?),
-            trusted_for: (!settings.offline).then_some(settings.refresh),
+            ttl: (!settings.offline).then_some(settings.refresh),
         })
     }
 
     /// A store whose root is `path`. It fails unless the server has something of this kind there.
-    pub fn connect(&self, target: &Target, path: &Path, kind: FileKind) -> Result<Arc<dyn Store>> {
-        let server =
-            Server::new(self.client.clone(), self.throttle_of(&*target.site), RETRY_TIMEOUT);
-        let versions = Records::new(self.disk.clone(), self.trusted_for);
-        let listings = Records::new(self.disk.clone(), self.trusted_for);
-        let files = SiteFiles::new(target.site.clone(), server, versions, self.disk.clone());
+    pub fn connect(&self, url: &RemoteUrl, path: &Path, kind: FileKind) -> Result<Arc<dyn Store>> {
+        let retrier =
+            Retrier::new(self.client.clone(), self.throttle_of(&*url.site), RETRY_TIMEOUT);
+        let versions = TtlCache::new(self.disk.clone(), self.ttl);
+        let listings = TtlCache::new(self.disk.clone(), self.ttl);
+        let files = SiteFiles::new(url.site.clone(), retrier, versions, self.disk.clone());
         Ok(Arc::new(RemoteStore::connect(Arc::new(files), listings, path.into(), kind)?))
     }
 
-    fn throttle_of(&self, site: &dyn Site) -> Arc<Throttle> {
+    fn throttle_of(&self, site: &dyn RemoteSite) -> Arc<Throttle> {
         let connections = self.connections.unwrap_or(site.default_connections());
         let new = || Arc::new(Throttle::new(connections));
         self.throttles.lock().entry(site.server_name()).or_insert_with(new).clone()

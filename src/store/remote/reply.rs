@@ -1,4 +1,6 @@
 //! A server's reply: its headers, and a body that is read within limits.
+//!
+//! A server that trickles bytes never trips a socket's time-out, so every body must keep a pace.
 
 use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,17 +10,17 @@ use ureq::Body;
 use ureq::http::{HeaderMap, Response, StatusCode};
 use url::Url;
 
-use super::fault::{Attempt, Fault, refusal};
+use super::fault::{AttemptResult, Fault, permanent};
 use super::{limits, traffic};
 use crate::base::error;
 
-pub struct Reply {
+pub struct HttpReply {
     /// Where it came from, after any redirects.
     pub url: Url,
     response: Response<Body>,
 }
 
-impl Reply {
+impl HttpReply {
     pub fn new(url: Url, response: Response<Body>) -> Self {
         Self { url, response }
     }
@@ -49,7 +51,7 @@ impl Reply {
     }
 
     /// Whether a body that is cut short would show it. Otherwise it ends when the connection does.
-    pub fn marks_its_end(&self) -> bool {
+    pub fn is_delimited(&self) -> bool {
         self.length().is_some() || self.header("transfer-encoding").is_some()
     }
 
@@ -64,7 +66,10 @@ impl Reply {
     }
 
     /// Hands the body to `take` piece by piece.
-    pub fn stream(&mut self, mut take: impl FnMut(&[u8]) -> Attempt<()>) -> Attempt<()> {
+    pub fn stream(
+        &mut self,
+        mut take: impl FnMut(&[u8]) -> AttemptResult<()>,
+    ) -> AttemptResult<()> {
         let mut body = self.response.body_mut().as_reader();
         let mut piece = vec![0; 64 << 10];
         let (mut since, mut arrived) = (Instant::now(), 0);
@@ -76,17 +81,17 @@ impl Reply {
             traffic::BYTES.fetch_add(count as u64, Relaxed);
             take(&piece[..count])?;
             arrived += count as u64;
-            if arrived >= limits::LEAST_BYTES {
+            if arrived >= limits::MIN_READ_BYTES {
                 (since, arrived) = (Instant::now(), 0);
-            } else if since.elapsed() > limits::SILENCE {
-                return Err(Fault::Silent("the server sends too slowly".into()));
+            } else if since.elapsed() > limits::READ_TIMEOUT {
+                return Err(Fault::TimedOut("the server sends too slowly".into()));
             }
         }
     }
 
     /// A body that must have this length.
-    pub fn exactly(&mut self, length: u64) -> Attempt<Vec<u8>> {
-        let wrong = || refusal!("the reply's length is not that of its Content-Range");
+    pub fn read_exact(&mut self, length: u64) -> AttemptResult<Vec<u8>> {
+        let wrong = || permanent!("the reply's length is not that of its Content-Range");
         if self.length().is_some_and(|declared| declared != length) {
             return Err(wrong());
         }
@@ -96,49 +101,49 @@ impl Reply {
             if bytes.len() as u64 > length { Err(wrong()) } else { Ok(()) }
         })?;
         if (bytes.len() as u64) < length {
-            return Err(Fault::Passing("the reply was cut short".into()));
+            return Err(Fault::Transient("the reply was cut short".into()));
         }
         Ok(bytes)
     }
 
     /// The body of a listing.
-    pub fn page(&mut self) -> Attempt<Vec<u8>> {
+    pub fn page(&mut self) -> AttemptResult<Vec<u8>> {
         if self.status() != StatusCode::OK {
             return Err(self.fault());
         }
         if let Some(encoding) = self.encoding() {
-            return Err(refusal!("the listing came as {encoding}, which was not asked for"));
+            return Err(permanent!("the listing came as {encoding}, which was not asked for"));
         }
         let too_big =
-            || refusal!("the listing is over the limit of {} MiB", limits::PAGE_BYTES >> 20);
-        if self.length().is_some_and(|length| length > limits::PAGE_BYTES) {
+            || permanent!("the listing is over the limit of {} MiB", limits::MAX_PAGE_BYTES >> 20);
+        if self.length().is_some_and(|length| length > limits::MAX_PAGE_BYTES) {
             return Err(too_big());
         }
         let (start, mut bytes) = (Instant::now(), Vec::new());
         let outcome = self.stream(|piece| {
             bytes.extend_from_slice(piece);
-            if start.elapsed() > limits::PAGE_TIME {
-                let seconds = limits::PAGE_TIME.as_secs();
-                return Err(refusal!("the listing has not ended after {seconds} s"));
+            if start.elapsed() > limits::PAGE_TIMEOUT {
+                let seconds = limits::PAGE_TIMEOUT.as_secs();
+                return Err(permanent!("the listing has not ended after {seconds} s"));
             }
-            if bytes.len() as u64 > limits::PAGE_BYTES { Err(too_big()) } else { Ok(()) }
+            if bytes.len() as u64 > limits::MAX_PAGE_BYTES { Err(too_big()) } else { Ok(()) }
         });
         match outcome {
             // This late, it is no connection that was closed while idle, and earns no free attempt.
-            Err(Fault::Passing(cause)) if start.elapsed() > limits::SILENCE => {
-                Err(Fault::Silent(cause))
+            Err(Fault::Transient(cause)) if start.elapsed() > limits::READ_TIMEOUT => {
+                Err(Fault::TimedOut(cause))
             }
             other => other.map(|()| bytes),
         }
     }
 
     /// Reads a body that hardly matters, if it is short, so that the connection can be used again.
-    pub fn short_body(&mut self) -> Vec<u8> {
+    pub fn drain(&mut self) -> Vec<u8> {
         let mut bytes = Vec::new();
         let _ = self.stream(|piece| {
             bytes.extend_from_slice(piece);
-            let is_short = (bytes.len() as u64) < limits::LEAST_BYTES;
-            if is_short { Ok(()) } else { Err(refusal!("it is long")) }
+            let is_short = (bytes.len() as u64) < limits::MIN_READ_BYTES;
+            if is_short { Ok(()) } else { Err(permanent!("it is long")) }
         });
         bytes
     }
@@ -160,8 +165,8 @@ impl Reply {
             }
             (429 | 503, None) => Fault::Overloaded { cause, retry_after: None },
             (401 | 403, _) => Fault::Denied(cause),
-            (408 | 500..=599, _) => Fault::Passing(cause),
-            _ => refusal!("{cause}"),
+            (408 | 500..=599, _) => Fault::Transient(cause),
+            _ => permanent!("{cause}"),
         }
     }
 

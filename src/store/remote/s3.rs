@@ -13,17 +13,17 @@ use reqsign_aws_v4::Credential;
 use ureq::http::{HeaderMap, HeaderValue};
 use url::Url;
 
-use super::client::{Client, Request, follow_redirects, without_login};
+use super::client::{Client, HttpRequest, follow_redirects, without_login};
 use super::credentials::Credentials;
-use super::fault::{Attempt, Fault};
+use super::fault::{AttemptResult, Fault};
 use super::key::CacheKey;
 use super::limits;
-use super::listing::Listing;
-use super::reply::Reply;
+use super::listing::RemoteListing;
+use super::reply::HttpReply;
+use super::retry::Retrier;
 use super::s3_xml::{KeyPage, S3Error};
-use super::server::Server;
 use super::settings::variable;
-use super::site::{ESCAPED_IN_PATH, Site, is_answer};
+use super::site::{ESCAPED_IN_PATH, RemoteSite, is_answer};
 use crate::base::{Result, ensure, error};
 use crate::store::stat::FileKind;
 
@@ -57,7 +57,12 @@ impl S3Site {
     }
 
     /// `target` is a URL relative to the bucket's.
-    fn send(&self, client: &Client, request: &Request, target: &str) -> Attempt<Reply> {
+    fn send(
+        &self,
+        client: &Client,
+        request: &HttpRequest,
+        target: &str,
+    ) -> AttemptResult<HttpReply> {
         let send_with = |keys: Option<&Credential>| self.send_with(client, request, target, keys);
         if self.is_public.load(Relaxed) {
             let outcome = send_with(None);
@@ -81,7 +86,7 @@ impl S3Site {
             }
             (Err(Fault::Denied(cause)), Ok(_)) => match send_with(None) {
                 Err(Fault::Denied(_)) => Err(Fault::Denied(cause)),
-                Err(Fault::Lasting(error)) if !error.is_missing() => Err(Fault::Denied(cause)),
+                Err(Fault::Permanent(error)) if !error.is_missing() => Err(Fault::Denied(cause)),
                 outcome => outcome.inspect(|_| self.is_public.store(true, Relaxed)),
             },
             (outcome, _) => outcome,
@@ -91,10 +96,10 @@ impl S3Site {
     fn send_with(
         &self,
         client: &Client,
-        request: &Request,
+        request: &HttpRequest,
         target: &str,
         keys: Option<&Credential>,
-    ) -> Attempt<Reply> {
+    ) -> AttemptResult<HttpReply> {
         let mut may_move = true;
         loop {
             let region = self.region.lock().clone();
@@ -115,7 +120,7 @@ impl S3Site {
             if is_answer(&reply) {
                 return Ok(reply);
             }
-            let error = S3Error::parse(&reply.short_body());
+            let error = S3Error::parse(&reply.drain());
             let named = reply.header("x-amz-bucket-region");
             let named = named.or_else(|| error.as_ref()?.region.as_deref());
             let Some(named) = named.filter(|named| may_move && *named != region) else {
@@ -128,7 +133,7 @@ impl S3Site {
     }
 }
 
-fn is_denied(outcome: &Attempt<Reply>) -> bool {
+fn is_denied(outcome: &AttemptResult<HttpReply>) -> bool {
     matches!(outcome, Err(Fault::Denied(_)))
 }
 
@@ -170,7 +175,7 @@ fn list_query(prefix: &str, token: Option<&str>) -> String {
     format!("?list-type=2&encoding-type=url&delimiter=%2F&prefix={prefix}{from}")
 }
 
-impl Site for S3Site {
+impl RemoteSite for S3Site {
     fn id(&self) -> CacheKey {
         CacheKey::of("s3").with(self.endpoint.as_ref().map_or("", Url::as_str)).with(&self.name)
     }
@@ -191,19 +196,24 @@ impl Site for S3Site {
         self.credentials.are_configured()
     }
 
-    fn request_file(&self, client: &Client, path: &Path, request: &Request) -> Attempt<Reply> {
+    fn request_file(
+        &self,
+        client: &Client,
+        path: &Path,
+        request: &HttpRequest,
+    ) -> AttemptResult<HttpReply> {
         let target = utf8_percent_encode(key_of(path)?, ESCAPED_IN_PATH);
         self.send(client, request, &target.to_string())
     }
 
-    fn list(&self, server: &Server, directory: &Path) -> Result<Option<Listing>> {
+    fn list(&self, retrier: &Retrier, directory: &Path) -> Result<Option<RemoteListing>> {
         let with_slash = directory.join("");
         let (address, prefix) = (self.address(&with_slash), key_of(&with_slash)?);
-        let (mut listing, mut exists) = (Listing::default(), prefix.is_empty());
+        let (mut listing, mut exists) = (RemoteListing::default(), prefix.is_empty());
         let (mut query, mut tokens) = (list_query(prefix, None), HashSet::new());
-        for _ in 0..limits::PAGES {
-            let page = server.ask(&address, |client| {
-                KeyPage::read(&mut self.send(client, &Request::Get, &query)?)
+        for _ in 0..limits::MAX_PAGES {
+            let page = retrier.run(&address, |client| {
+                KeyPage::read(&mut self.send(client, &HttpRequest::Get, &query)?)
             })?;
             for key in page.keys() {
                 let Some(name) = key.strip_prefix(prefix.as_bytes()) else {
@@ -228,6 +238,6 @@ impl Site for S3Site {
             );
             query = list_query(prefix, Some(token));
         }
-        Err(error!(Io, "the listing is over the limit of {} pages", limits::PAGES))
+        Err(error!(Io, "the listing is over the limit of {} pages", limits::MAX_PAGES))
     }
 }

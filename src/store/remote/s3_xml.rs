@@ -3,8 +3,8 @@
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use super::fault::{Attempt, Fault, refusal};
-use super::reply::Reply;
+use super::fault::{AttemptResult, Fault, permanent};
+use super::reply::HttpReply;
 
 /// Either may come with status 200.
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ impl S3Error {
     }
 
     /// The code says more than the status, which is 400 for a time-out or an expired token.
-    pub fn fault(&self, reply: &Reply) -> Fault {
+    pub fn fault(&self, reply: &HttpReply) -> Fault {
         let meant = match &*self.code {
             "AccessDenied" | "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired" => 403,
             "NoSuchBucket" => 404,
@@ -58,10 +58,10 @@ impl S3Error {
 }
 
 impl KeyPage {
-    pub fn read(reply: &mut Reply) -> Attempt<Self> {
+    pub fn read(reply: &mut HttpReply) -> AttemptResult<Self> {
         let body = reply.page()?;
         let text = String::from_utf8_lossy(&body);
-        let unsound = |cause| refusal!("the server sent no sound listing of a bucket: {cause}");
+        let unsound = |cause| permanent!("the server sent no sound listing of a bucket: {cause}");
         match quick_xml::de::from_str(&text) {
             Ok(S3Document::Error(error))
             | Ok(S3Document::ListBucketResult(Self { error: Some(error), .. })) => {
@@ -76,7 +76,7 @@ impl KeyPage {
             Err(_)
                 if text.contains("<ListBucketResult") && !text.contains("</ListBucketResult>") =>
             {
-                Err(Fault::Passing("the listing was cut short".into()))
+                Err(Fault::Transient("the listing was cut short".into()))
             }
             Err(cause) => Err(unsound(cause.to_string())),
         }

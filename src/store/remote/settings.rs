@@ -1,4 +1,7 @@
 //! The user's choices for sources that are URLs.
+//!
+//! Proxies, logins and keys are not among them. They come from the environment, where curl and
+//! Amazon's tools have taught users to put them.
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -1,4 +1,7 @@
 //! A site as a [`Store`]. It is read-only, and the same for every caller.
+//!
+//! Names come from listings alone, and a file is not requested until it is opened, so `ls -l` costs
+//! one request. A `stat` therefore has no size.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,9 +14,9 @@ use super::file::{RemoteFile, SiteFiles};
 use super::html::NO_INDEX;
 use super::key::CacheKey;
 use super::limits;
-use super::listing::Listing;
-use super::records::Records;
-use super::version::Version;
+use super::listing::RemoteListing;
+use super::ttl_cache::TtlCache;
+use super::version::ObjectVersion;
 use crate::base::{Error, Result, ensure, error};
 use crate::store::caller::Caller;
 use crate::store::cdf_name::is_cdf_name;
@@ -22,14 +25,14 @@ use crate::store::stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp};
 use crate::store::watch::Watch;
 
 /// A directory whose listing equals those of this many directories above it is a link to itself.
-const SIGNS_OF_A_LOOP: usize = 4;
+const MAX_REPEATED_LISTINGS: usize = 4;
 
 /// A merge's new walk costs no request before its listings expire, but it does cost time.
-const WALK_LIFE: Duration = Duration::from_secs(1);
+const WALK_TTL: Duration = Duration::from_secs(1);
 
 pub struct RemoteStore {
     files: Arc<SiteFiles>,
-    listings: Records<Listing>,
+    listings: TtlCache<RemoteListing>,
     /// Nothing above it is ever listed.
     root: PathBuf,
     root_kind: FileKind,
@@ -41,7 +44,7 @@ impl RemoteStore {
     /// Fails unless the server has a file or directory, as `root_kind` says, at `root`.
     pub fn connect(
         files: Arc<SiteFiles>,
-        listings: Records<Listing>,
+        listings: TtlCache<RemoteListing>,
         root: PathBuf,
         root_kind: FileKind,
     ) -> Result<Self> {
@@ -50,11 +53,11 @@ impl RemoteStore {
         let store = Self { files, listings, root, root_kind, started };
         let (files, root) = (&store.files, &store.root);
         if root_kind == FileKind::Directory {
-            store.listings.distrust(store.listing_key(root));
-            store.listings.current(store.listing_key(root), |_| store.ask_listing(root, None))?;
+            store.listings.invalidate(store.listing_key(root));
+            store.listings.current(store.listing_key(root), |_| store.fetch_listing(root, None))?;
         } else {
-            files.versions.distrust(files.key(root));
-            files.versions.current(files.key(root), |old| files.ask_version(root, old))?;
+            files.versions.invalidate(files.key(root));
+            files.versions.current(files.key(root), |old| files.fetch_version(root, old))?;
         }
         Ok(store)
     }
@@ -63,43 +66,50 @@ impl RemoteStore {
         self.files.site.id().with("listing").with(directory.as_os_str().as_encoded_bytes())
     }
 
-    fn listing(&self, directory: &Path) -> Result<Arc<Listing>> {
+    fn listing(&self, directory: &Path) -> Result<Arc<RemoteListing>> {
         let key = self.listing_key(directory);
         let listing = self.listings.current(key, |old| {
-            let new = self.ask_listing(directory, old)?;
+            let new = self.fetch_listing(directory, old)?;
             if old.is_some_and(|old| *old != new) {
                 self.files.generation.fetch_add(1, SeqCst);
             }
             Ok(new)
         });
-        listing.map_err(|error| self.doubt_absence(directory, error))
+        listing.map_err(|error| self.explain_missing(directory, error))
     }
 
-    fn ask_listing(&self, directory: &Path, old: Option<&Listing>) -> Result<Listing> {
-        let (depth, most) = (self.parents(directory).count(), limits::DEPTH);
-        ensure!(depth <= most, Io, "it lies deeper than the limit of {most} directories");
-        let Some(listing) = self.files.site.list(&self.files.server, directory)? else {
+    fn fetch_listing(
+        &self,
+        directory: &Path,
+        old: Option<&RemoteListing>,
+    ) -> Result<RemoteListing> {
+        let (depth, max) = (self.parents(directory).count(), limits::MAX_DEPTH);
+        ensure!(depth <= max, Io, "it lies deeper than the limit of {max} directories");
+        let Some(listing) = self.files.site.list(&self.files.retrier, directory)? else {
             return self.listing_of_documents(directory, old);
         };
-        let above =
-            self.parents(directory).map(|it| self.listings.last_known(self.listing_key(it)));
+        let above = self.parents(directory).map(|it| self.listings.get_stale(self.listing_key(it)));
         let repeats = above.take_while(|above| above.as_deref() == Some(&listing)).count();
-        ensure!(repeats < SIGNS_OF_A_LOOP, Io, "the directory contains itself without end");
+        ensure!(repeats < MAX_REPEATED_LISTINGS, Io, "the directory contains itself without end");
         Ok(listing)
     }
 
     /// A page of documents is an empty directory. But if it has taken the place of data, or of the
     /// index above it too, it is the notice of an outage.
-    fn listing_of_documents(&self, directory: &Path, old: Option<&Listing>) -> Result<Listing> {
+    fn listing_of_documents(
+        &self,
+        directory: &Path,
+        old: Option<&RemoteListing>,
+    ) -> Result<RemoteListing> {
         let address = self.address(&directory.join(""));
         if let Some(parent) = self.parents(directory).next()
-            && !old.is_some_and(Listing::has_cdf_or_directory)
-            && self.files.site.list(&self.files.server, parent)?.is_some()
+            && !old.is_some_and(RemoteListing::has_cdf_or_directory)
+            && self.files.site.list(&self.files.retrier, parent)?.is_some()
         {
             tracing::warn!("{address}: it is a web page and no index, so it is shown as empty");
-            return Ok(Listing::default());
+            return Ok(RemoteListing::default());
         }
-        Err(self.files.server.note_failure(&address, error!(Io, "{NO_INDEX}").into()))
+        Err(self.files.retrier.note_failure(&address, error!(Io, "{NO_INDEX}").into()))
     }
 
     /// The directories above a path, up to the root.
@@ -108,9 +118,9 @@ impl RemoteStore {
     }
 
     /// What a listing of any age says that a path is.
-    fn last_known_kind(&self, path: &Path) -> Option<FileKind> {
+    fn cached_kind(&self, path: &Path) -> Option<FileKind> {
         let parent = self.parents(path).next()?;
-        self.listings.last_known(self.listing_key(parent))?.kind_of(path.file_name()?)
+        self.listings.get_stale(self.listing_key(parent))?.kind_of(path.file_name()?)
     }
 
     fn current_kind(&self, parent: &Path, path: &Path) -> Result<Option<FileKind>> {
@@ -119,7 +129,7 @@ impl RemoteStore {
 
     /// A name that is known costs no request. If it has gone, opening or listing it will tell.
     fn listed_kind(&self, parent: &Path, path: &Path) -> Result<FileKind> {
-        let kind = match self.last_known_kind(path) {
+        let kind = match self.cached_kind(path) {
             Some(kind) => Some(kind),
             None => self.current_kind(parent, path)?,
         };
@@ -128,16 +138,16 @@ impl RemoteStore {
 
     /// Whoever lists a directory or opens a CDF has found it earlier. If it is missing now, it must
     /// not pass for one that never was, or a merge would be short.
-    fn doubt_absence(&self, path: &Path, error: Error) -> Error {
+    fn explain_missing(&self, path: &Path, error: Error) -> Error {
         if !error.is_missing() || !path.starts_with(&self.root) {
             return error;
         }
-        let kind = self.last_known_kind(path);
-        let doubt = match self.parents(path).next() {
+        let kind = self.cached_kind(path);
+        let explained = match self.parents(path).next() {
             None => error!(Io, "{error}"),
             Some(parent) => {
                 if kind.is_some() {
-                    self.listings.distrust(self.listing_key(parent));
+                    self.listings.invalidate(self.listing_key(parent));
                 }
                 match self.current_kind(parent, path) {
                     Ok(Some(_)) => error!(Io, "it is listed, but {error}"),
@@ -147,15 +157,15 @@ impl RemoteStore {
             }
         };
         let path = if kind == Some(FileKind::Directory) { &path.join("") } else { path };
-        self.files.server.note_failure(&self.address(path), doubt.into())
+        self.files.retrier.note_failure(&self.address(path), explained.into())
     }
 
-    fn version(&self, path: &Path) -> Result<Arc<Version>> {
+    fn version(&self, path: &Path) -> Result<Arc<ObjectVersion>> {
         if let Some(parent) = self.parents(path).next() {
             let is_file = self.listed_kind(parent, path)? == FileKind::File;
             ensure!(is_file, NotFound, "not a regular file");
         }
-        self.files.versions.current(self.files.key(path), |old| self.files.ask_version(path, old))
+        self.files.versions.current(self.files.key(path), |old| self.files.fetch_version(path, old))
     }
 
     fn stat_of(&self, path: &Path, kind: FileKind) -> Stat {
@@ -177,7 +187,7 @@ impl RemoteStore {
         }
     }
 
-    fn stat_of_version(&self, path: &Path, version: &Version) -> Stat {
+    fn stat_of_version(&self, path: &Path, version: &ObjectVersion) -> Stat {
         let dated = |seconds| Timestamp { seconds: seconds as i64, nanoseconds: 0 };
         let modified = version.modified.map_or(self.started, dated);
         let stamp = Stamp { size: version.size, changed: modified, tag: version.id().short() };
@@ -212,8 +222,8 @@ impl Store for RemoteStore {
         let version = self.version(path).map_err(|error| {
             // Other files, such as a journal, are opened to see whether they exist.
             let is_cdf = path.file_name().is_some_and(is_cdf_name);
-            let was_found = is_cdf || self.last_known_kind(path).is_some();
-            if was_found { self.doubt_absence(path, error) } else { error }
+            let was_found = is_cdf || self.cached_kind(path).is_some();
+            if was_found { self.explain_missing(path, error) } else { error }
         })?;
         let stat = self.stat_of_version(path, &version);
         Ok(Arc::new(RemoteFile::new(self.files.clone(), path, version, stat)))
@@ -224,13 +234,13 @@ impl Store for RemoteStore {
     }
 
     fn failed_requests(&self) -> Vec<FailedRequest> {
-        self.files.server.failures()
+        self.files.retrier.failures()
     }
 
     fn watch(&self) -> Box<dyn Watch> {
-        let life = self.listings.trusted_for.unwrap_or(Duration::MAX).min(WALK_LIFE);
+        let ttl = self.listings.ttl.unwrap_or(Duration::MAX).min(WALK_TTL);
         let (files, generation) = (self.files.clone(), self.files.generation.load(SeqCst));
-        Box::new(GenerationWatch { files, generation, expires_at: Instant::now() + life })
+        Box::new(GenerationWatch { files, generation, expires_at: Instant::now() + ttl })
     }
 }
 

@@ -45,7 +45,7 @@ struct Overload {
 }
 
 /// The right to have one request in flight.
-pub struct Permit<'a> {
+pub struct ConnectionPermit<'a> {
     throttle: &'a Throttle,
     pub granted_at: Instant,
 }
@@ -64,7 +64,7 @@ impl Throttle {
 
     /// Fails at once if an overload would hold up a request that began at `start` for more than
     /// `max_wait`. Waiting for a connection to a sound server does not count.
-    pub fn acquire(&self, start: Instant, max_wait: Duration) -> Result<Permit<'_>> {
+    pub fn acquire(&self, start: Instant, max_wait: Duration) -> Result<ConnectionPermit<'_>> {
         let _next = self.queue.lock();
         let mut state = self.state.lock();
         loop {
@@ -79,13 +79,13 @@ impl Throttle {
                 self.released.wait(&mut state);
             } else {
                 state.in_flight += 1;
-                return Ok(Permit { throttle: self, granted_at: now });
+                return Ok(ConnectionPermit { throttle: self, granted_at: now });
             }
         }
     }
 }
 
-impl Permit<'_> {
+impl ConnectionPermit<'_> {
     /// Notes that the server has answered this request by saying that it is overloaded.
     pub fn slow_down(&self, cause: &str, retry_after: Option<Duration>) {
         let (state, now) = (&mut *self.throttle.state.lock(), Instant::now());
@@ -108,7 +108,7 @@ impl Permit<'_> {
     }
 }
 
-impl Drop for Permit<'_> {
+impl Drop for ConnectionPermit<'_> {
     fn drop(&mut self) {
         let mut state = self.throttle.state.lock();
         state.in_flight -= 1;

@@ -1,31 +1,34 @@
 //! One version of a file on another host, and how a reply is known to belong to it.
+//!
+//! A file that came in one reply is known by its hash. One that comes in ranges has only its
+//! validators, the ETag and the date, and each of those can mislead in ways that are noted below.
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Attempt, refusal};
+use super::fault::{AttemptResult, permanent};
 use super::key::CacheKey;
-use super::records::Record;
-use super::reply::Reply;
+use super::reply::HttpReply;
+use super::ttl_cache::Cacheable;
 
 /// A file whose date was this many seconds old cannot change and keep that date.
 const MIN_DATE_AGE: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Version {
+pub struct ObjectVersion {
     pub size: u64,
     /// Seconds since 1970.
     pub modified: Option<u64>,
     pub validators: Validators,
-    pub fetched: Fetched,
+    pub mode: FetchMode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fetched {
+pub enum FetchMode {
     /// By range, which the validators tie to this version.
-    InParts,
+    Ranges,
     /// In one reply: it is small, or the server has no ranges or no validators.
     Whole { hash: u128 },
 }
@@ -36,43 +39,45 @@ pub struct Validators {
     etag: Option<String>,
     last_modified: Option<String>,
     /// Whether the date alone names the version. Each node of a server may have its own tag.
-    #[serde(default)]
     is_date_strong: bool,
 }
 
-impl Version {
+impl ObjectVersion {
     /// Equal for equal bytes of one file.
     pub fn id(&self) -> CacheKey {
-        match self.fetched {
-            Fetched::Whole { hash } => {
+        match self.mode {
+            FetchMode::Whole { hash } => {
                 CacheKey::of("whole").with_number(self.size).with(hash.to_le_bytes())
             }
-            Fetched::InParts => {
-                let names = &self.validators;
-                let date = names.last_modified.as_deref().filter(|_| names.strong_tag().is_none());
+            FetchMode::Ranges => {
+                let validators = &self.validators;
+                let date = validators
+                    .last_modified
+                    .as_deref()
+                    .filter(|_| validators.strong_tag().is_none());
                 let key = CacheKey::of("parts").with_number(self.size);
-                key.with(names.opaque_tag().unwrap_or_default()).with(date.unwrap_or_default())
+                key.with(validators.opaque_tag().unwrap_or_default()).with(date.unwrap_or_default())
             }
         }
     }
 
     /// Whether a reply, about a file of `size` bytes, is about this version.
-    pub fn matches(&self, reply: &Reply, size: Option<u64>) -> bool {
+    pub fn matches(&self, reply: &HttpReply, size: Option<u64>) -> bool {
         let (ours, theirs) = (&self.validators, Validators::of(reply));
         let has_same_date =
             ours.last_modified.is_some() && ours.last_modified == theirs.last_modified;
-        let has_same_name = match (ours.opaque_tag(), theirs.opaque_tag()) {
+        let has_same_validator = match (ours.opaque_tag(), theirs.opaque_tag()) {
             // A whole file that is fetched again is known by its hash, and never stale for a tag.
-            _ if has_same_date && ours.is_date_strong && self.fetched == Fetched::InParts => true,
+            _ if has_same_date && ours.is_date_strong && self.mode == FetchMode::Ranges => true,
             (Some(a), Some(b)) => a == b && (ours.strong_tag().is_some() || has_same_date),
             _ => has_same_date,
         };
-        has_same_name && size.is_none_or(|size| size == self.size)
+        has_same_validator && size.is_none_or(|size| size == self.size)
     }
 }
 
 impl Validators {
-    pub fn of(reply: &Reply) -> Self {
+    pub fn of(reply: &HttpReply) -> Self {
         let header = |name| reply.header(name).filter(|value| !value.is_empty()).map(String::from);
         let sent_at = reply.date("date").and_then(seconds_of);
         let age = sent_at.zip(modified_of(reply)).map(|(now, then)| now.saturating_sub(then));
@@ -98,7 +103,7 @@ impl Validators {
 
 /// A date names a version only once its second is over, since the file could change again within
 /// it (RFC 9110, 8.8.2.2). This is how long that takes, if the reply has nothing better.
-pub fn time_to_settle(reply: &Reply, size: u64) -> Option<Duration> {
+pub fn time_until_date_is_safe(reply: &HttpReply, size: u64) -> Option<Duration> {
     let modified = modified_of(reply)?;
     let tag_of_nginx = format!("\"{modified:x}-{size:x}\"");
     if Validators::of(reply).strong_tag().is_some_and(|tag| tag != tag_of_nginx) {
@@ -108,7 +113,7 @@ pub fn time_to_settle(reply: &Reply, size: u64) -> Option<Duration> {
     (ahead <= 1).then(|| Duration::from_secs(ahead + 1))
 }
 
-pub fn modified_of(reply: &Reply) -> Option<u64> {
+pub fn modified_of(reply: &HttpReply) -> Option<u64> {
     seconds_of(reply.date("last-modified")?)
 }
 
@@ -123,7 +128,7 @@ pub struct ContentRange {
 }
 
 /// Fails unless the reply holds the start of `asked`. It may hold less than all (RFC 9110, 15.3.7).
-pub fn content_range(reply: &Reply, asked: &Range<u64>) -> Attempt<ContentRange> {
+pub fn content_range(reply: &HttpReply, asked: &Range<u64>) -> AttemptResult<ContentRange> {
     let header = reply.header("content-range").unwrap_or_default();
     let numbers = || -> Option<[u64; 3]> {
         let (range, size) = header.strip_prefix("bytes ")?.split_once('/')?;
@@ -138,10 +143,10 @@ pub fn content_range(reply: &Reply, asked: &Range<u64>) -> Attempt<ContentRange>
         return Ok(ContentRange { length: last + 1 - first, file_size });
     }
     let (first, last) = (asked.start, asked.end - 1);
-    Err(refusal!("asked for bytes {first}-{last}, the server sent the Content-Range {header:?}"))
+    Err(permanent!("asked for bytes {first}-{last}, the server sent the Content-Range {header:?}"))
 }
 
-impl Record for Version {
+impl Cacheable for ObjectVersion {
     fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("it is plain data")
     }

@@ -1,4 +1,7 @@
 //! A web server with directory indexes.
+//!
+//! An index has no standard form, and servers send logins and outages with status 200. A page that
+//! is wrongly taken for a listing silently shortens a merge, so every doubt is an error.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -6,15 +9,15 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, percent_encode};
 use url::{Position, Url};
 
-use super::client::{Client, Request, follow_redirects, without_login};
-use super::fault::{Attempt, Fault, refusal};
-use super::html::{Page, segments};
+use super::client::{Client, HttpRequest, follow_redirects, without_login};
+use super::fault::{AttemptResult, Fault, permanent};
+use super::html::{IndexPage, segments};
 use super::key::CacheKey;
-use super::listing::Listing;
+use super::listing::RemoteListing;
 use super::login::{Logins, is_downgrade, is_same_server};
-use super::reply::Reply;
-use super::server::Server;
-use super::site::{ESCAPED_IN_PATH, Site, is_answer};
+use super::reply::HttpReply;
+use super::retry::Retrier;
+use super::site::{ESCAPED_IN_PATH, RemoteSite, is_answer};
 use super::version::Validators;
 use crate::base::Result;
 
@@ -55,18 +58,18 @@ impl WebSite {
         url
     }
 
-    /// `doubted` is what the last attempt found on a page without an end.
+    /// `unconfirmed` is what the last attempt found on a page without an end.
     fn read_index(
         &self,
         client: &Client,
         directory: &Path,
         address: &str,
-        doubted: &mut Option<Listing>,
-    ) -> Attempt<Option<Listing>> {
-        let mut reply = self.request_file(client, directory, &Request::Get)?;
-        let page = Page::parse(&reply.page()?, &reply.url, address)?;
-        if !page.has_end && !reply.marks_its_end() {
-            return Err(Fault::Passing("the listing was cut short".into()));
+        unconfirmed: &mut Option<RemoteListing>,
+    ) -> AttemptResult<Option<RemoteListing>> {
+        let mut reply = self.request_file(client, directory, &HttpRequest::Get)?;
+        let page = IndexPage::parse(&reply.page()?, &reply.url, address)?;
+        if !page.has_end && !reply.is_delimited() {
+            return Err(Fault::Transient("the listing was cut short".into()));
         }
         if is_document(&page, &reply, &self.url(directory)) {
             return Ok(None);
@@ -74,18 +77,18 @@ impl WebSite {
         page.check_is_index()?;
         if !reply.url.path().ends_with('/') {
             let target = &reply.url[..Position::AfterPath];
-            return Err(refusal!("it redirects to {target}, which is no directory"));
+            return Err(permanent!("it redirects to {target}, which is no directory"));
         }
         let last_name = |url: &Url| segments(url).and_then(|mut names| names.pop());
         let is_elsewhere = last_name(&reply.url) != last_name(&self.url(directory));
         if is_elsewhere && !page.listing.has_cdf_or_directory() {
             let target = &reply.url[..Position::AfterPath];
-            return Err(refusal!("it redirects to {target}, which lists nothing"));
+            return Err(permanent!("it redirects to {target}, which lists nothing"));
         }
         // A proxy can give half a page a sound end. But HTML may also leave out its end tags.
-        if page.has_start && !page.has_end && doubted.as_ref() != Some(&page.listing) {
-            *doubted = Some(page.listing);
-            return Err(Fault::Passing("the listing was cut short".into()));
+        if page.has_start && !page.has_end && unconfirmed.as_ref() != Some(&page.listing) {
+            *unconfirmed = Some(page.listing);
+            return Err(Fault::Transient("the listing was cut short".into()));
         }
         Ok(Some(page.listing))
     }
@@ -94,19 +97,19 @@ impl WebSite {
 /// The ISTP's guidelines let an archive keep a web page where a directory's index would be. To take
 /// a page for one is to leave the directory out of merges, so something must speak for it, and
 /// nothing against it.
-fn is_document(page: &Page, reply: &Reply, asked: &Url) -> bool {
+fn is_document(page: &IndexPage, reply: &HttpReply, asked: &Url) -> bool {
     let name = segments(asked).and_then(|mut names| names.pop()).unwrap_or_default();
     let may_be_dated = name.windows(2).any(|pair| pair.iter().all(u8::is_ascii_digit));
     let is_in_place =
         is_same_server(asked, &reply.url) && reply.url.path().starts_with(asked.path());
     let is_static_file = !Validators::of(reply).is_empty();
-    let links_to_own_files = page.listing != Listing::default();
+    let links_to_own_files = page.listing != RemoteListing::default();
     let is_named_so = name.to_ascii_lowercase().starts_with(b"doc");
     let is_likely = is_static_file || links_to_own_files || is_named_so;
     page.may_be_document() && is_in_place && !may_be_dated && is_likely
 }
 
-impl Site for WebSite {
+impl RemoteSite for WebSite {
     fn id(&self) -> CacheKey {
         CacheKey::of(&self.source[..Position::BeforePath])
             .with(self.source.query().unwrap_or_default())
@@ -130,13 +133,18 @@ impl Site for WebSite {
         self.logins.has_any() || self.source.query().is_some()
     }
 
-    fn request_file(&self, client: &Client, path: &Path, request: &Request) -> Attempt<Reply> {
+    fn request_file(
+        &self,
+        client: &Client,
+        path: &Path,
+        request: &HttpRequest,
+    ) -> AttemptResult<HttpReply> {
         let send = |url| self.logins.send(client, request, self.without_token(url));
         let mut reply = follow_redirects(send(self.url(path))?, send)?;
         if is_answer(&reply) {
             return Ok(reply);
         }
-        reply.short_body();
+        reply.drain();
         let has_login = self.logins.for_url(&reply.url).is_some() || reply.url.query().is_some();
         Err(match reply.fault() {
             Fault::Denied(cause) if !has_login => {
@@ -146,10 +154,12 @@ impl Site for WebSite {
         })
     }
 
-    fn list(&self, server: &Server, directory: &Path) -> Result<Option<Listing>> {
+    fn list(&self, retrier: &Retrier, directory: &Path) -> Result<Option<RemoteListing>> {
         let with_slash = directory.join("");
         let address = self.address(&with_slash);
-        let mut doubted = None;
-        server.ask(&address, |client| self.read_index(client, &with_slash, &address, &mut doubted))
+        let mut unconfirmed = None;
+        retrier.run(&address, |client| {
+            self.read_index(client, &with_slash, &address, &mut unconfirmed)
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::store::remote::client::is_listed;
+use crate::store::remote::client::bypasses_proxy;
 use crate::store::remote::login::Logins;
 use crate::store::remote::s3::bucket_url;
 
@@ -60,7 +60,7 @@ fn no_proxy_lists_domains_and_networks() {
         ("127.0.4.1", "127.0.0.0/22", false),
         ("[::1]", "::1", true),
     ] {
-        assert_eq!(is_listed(host, list), expected, "{host} in {list}");
+        assert_eq!(bypasses_proxy(host, list), expected, "{host} in {list}");
     }
 }
 

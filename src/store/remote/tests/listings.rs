@@ -2,12 +2,12 @@ use url::Url;
 
 use crate::base::Result;
 use crate::store::FileKind;
-use crate::store::remote::html::Page;
-use crate::store::remote::listing::Listing;
-use crate::store::remote::records::Record;
+use crate::store::remote::html::IndexPage;
+use crate::store::remote::listing::RemoteListing;
+use crate::store::remote::ttl_cache::Cacheable;
 
-fn listing(html: &[u8]) -> Result<Listing> {
-    let page = Page::parse(html, &Url::parse("http://127.0.0.1/pub/a%20b/").unwrap(), "")?;
+fn listing(html: &[u8]) -> Result<RemoteListing> {
+    let page = IndexPage::parse(html, &Url::parse("http://127.0.0.1/pub/a%20b/").unwrap(), "")?;
     page.check_is_index().map(|()| page.listing)
 }
 
@@ -80,6 +80,6 @@ fn a_listing_survives_the_disk() {
     let listing =
         listing(b"<a href=a.cdf/><a href='a.cdf'><a href=b><a href='b/'><a href=%ff%0a>").unwrap();
     assert_eq!(listing.encode(), b"a.cdf\0b/\0\xff\n\0");
-    assert_eq!(Listing::decode(&listing.encode()), Some(listing));
-    assert_eq!(Listing::decode(b"../\0"), None);
+    assert_eq!(RemoteListing::decode(&listing.encode()), Some(listing));
+    assert_eq!(RemoteListing::decode(b"../\0"), None);
 }

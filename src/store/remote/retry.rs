@@ -11,8 +11,8 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 
 use super::client::Client;
-use super::fault::{Attempt, Fault};
-use super::throttle::{MAX_PAUSE, Permit, Throttle};
+use super::fault::{AttemptResult, Fault};
+use super::throttle::{ConnectionPermit, MAX_PAUSE, Throttle};
 use super::traffic;
 use crate::base::{Error, Result, error};
 use crate::store::interface::FailedRequest;
@@ -30,16 +30,16 @@ const MAX_TIMEOUTS: u32 = 3;
 const SHARED_TIMEOUT_TIME: Duration = Duration::from_millis(250);
 const MAX_FAILURES_KEPT: usize = 20;
 
-pub struct Server {
+pub struct Retrier {
     /// `None` when offline.
     client: Option<Client>,
     throttle: Arc<Throttle>,
     timeout: Duration,
-    health: Mutex<Health>,
+    health: Mutex<ServerHealth>,
 }
 
 #[derive(Default)]
-struct Health {
+struct ServerHealth {
     /// Until it has, a failure to connect more likely means a wrong URL than an outage.
     has_answered: bool,
     gave_up_at: Option<Instant>,
@@ -48,19 +48,23 @@ struct Health {
     failures: Vec<FailedRequest>,
 }
 
-impl Health {
+impl ServerHealth {
     fn fails_fast(&self) -> bool {
         self.gave_up_at.is_some_and(|time| time.elapsed() < FAIL_FAST_TIME)
     }
 }
 
-impl Server {
+impl Retrier {
     pub fn new(client: Option<Client>, throttle: Arc<Throttle>, timeout: Duration) -> Self {
         Self { client, throttle, timeout, health: Mutex::default() }
     }
 
     /// Makes attempts until one succeeds or time is up. `address` names it in `cdffs status`.
-    pub fn ask<T>(&self, address: &str, attempt: impl FnMut(&Client) -> Attempt<T>) -> Result<T> {
+    pub fn run<T>(
+        &self,
+        address: &str,
+        attempt: impl FnMut(&Client) -> AttemptResult<T>,
+    ) -> Result<T> {
         let is_shared = |failure: &&FailedRequest| {
             let is_recent = || failure.time.elapsed().is_ok_and(|age| age < SHARED_TIMEOUT_TIME);
             failure.timed_out && failure.address == address && is_recent()
@@ -73,7 +77,7 @@ impl Server {
 
     /// Keeps the cause for `cdffs status`, unless it is only that a name is missing.
     pub fn note_failure(&self, address: &str, fault: Fault) -> Error {
-        let timed_out = matches!(fault, Fault::Silent(_));
+        let timed_out = matches!(fault, Fault::TimedOut(_));
         let error = fault.into_error();
         if error.is_missing() {
             return error;
@@ -92,7 +96,7 @@ impl Server {
         self.health.lock().failures.clone()
     }
 
-    fn retry<T>(&self, mut attempt: impl FnMut(&Client) -> Attempt<T>) -> Attempt<T> {
+    fn retry<T>(&self, mut attempt: impl FnMut(&Client) -> AttemptResult<T>) -> AttemptResult<T> {
         let offline = || error!(Io, "it is not in the cache, and --offline asks for nothing");
         let client = self.client.as_ref().ok_or_else(offline)?;
         let (start, fails_fast) = (Instant::now(), self.health.lock().fails_fast());
@@ -124,7 +128,7 @@ impl Server {
         }
     }
 
-    fn acquire(&self, start: Instant, max_wait: Duration) -> Result<Permit<'_>> {
+    fn acquire(&self, start: Instant, max_wait: Duration) -> Result<ConnectionPermit<'_>> {
         let permit = self.throttle.acquire(start, max_wait);
         let mut health = self.health.lock();
         if health.fails_fast() && health.timeouts >= MAX_TIMEOUTS {
@@ -134,17 +138,17 @@ impl Server {
     }
 
     /// Says whether the attempt timed out.
-    fn note_outcome(&self, permit: Permit, fault: Option<&Fault>) -> bool {
+    fn note_outcome(&self, permit: ConnectionPermit, fault: Option<&Fault>) -> bool {
         if let Some(Fault::Overloaded { cause, retry_after }) = fault {
             permit.slow_down(cause, *retry_after);
         }
         let timed_out = match fault {
             Some(Fault::Unreachable(_)) => permit.granted_at.elapsed() > MAX_PAUSE,
-            _ => matches!(fault, Some(Fault::Silent(_))),
+            _ => matches!(fault, Some(Fault::TimedOut(_))),
         };
         let mut health = self.health.lock();
         health.timeouts = if timed_out { health.timeouts + 1 } else { 0 };
-        health.has_answered |= !matches!(fault, Some(Fault::Unreachable(_) | Fault::Silent(_)));
+        health.has_answered |= !matches!(fault, Some(Fault::Unreachable(_) | Fault::TimedOut(_)));
         timed_out
     }
 }
