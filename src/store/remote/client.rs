@@ -18,7 +18,7 @@ use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Agent, Proxy};
 use url::Url;
 
-use super::fault::{AttemptResult, Fault, permanent};
+use super::fault::{AttemptResult, fault};
 use super::reply::HttpReply;
 use super::settings::variable;
 use super::{limits, traffic};
@@ -118,14 +118,14 @@ pub fn follow_redirects(
     {
         let next = reply.url.join(location).ok();
         let Some(next) = next.filter(|next| matches!(next.scheme(), "http" | "https")) else {
-            return Err(permanent!("it redirects to something that is no HTTP URL"));
+            return Err(fault!(Permanent, "it redirects to something that is no HTTP URL"));
         };
         if followed == limits::MAX_REDIRECTS {
-            return Err(permanent!("it redirects more than {followed} times"));
+            return Err(fault!(Permanent, "it redirects more than {followed} times"));
         }
         reply.drain();
         if start.elapsed() >= limits::READ_TIMEOUT {
-            return Err(Fault::TimedOut("timed out following the server's redirects".into()));
+            return Err(fault!(TimedOut, "timed out following the server's redirects"));
         }
         reply = send(without_login(next))?;
         followed += 1;

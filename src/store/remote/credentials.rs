@@ -94,6 +94,12 @@ impl Credentials {
         loaded.get_or_insert_with(|| (self.load(client), Instant::now())).0.clone()
     }
 
+    /// Makes requests anonymous, until one is refused.
+    pub fn set_aside(&self) {
+        let none = Arc::new(Err(error!(Io, "the AWS keys were refused")));
+        *self.loaded.lock() = Some((none, Instant::now()));
+    }
+
     /// The crate's own chain would hide why a source of keys failed.
     fn load(&self, client: &Client) -> AwsKeys {
         let context = self.context.clone().with_http_send(client.clone());
@@ -130,7 +136,9 @@ impl Credentials {
         &self,
         keys: &Credential,
         region: &str,
-        (request, url, headers): (&HttpRequest, &Url, HeaderMap),
+        request: &HttpRequest,
+        url: &Url,
+        headers: HeaderMap,
     ) -> Result<HeaderMap> {
         let (mut parts, ()) = http::Request::new(()).into_parts();
         parts.method = request.method();

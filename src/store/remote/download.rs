@@ -4,6 +4,7 @@
 //! the version. Later replies are compared with that. No request is conditional: servers may ignore
 //! the condition, and one node would refuse the ETag of another.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
@@ -15,7 +16,7 @@ use ureq::http::StatusCode;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::client::{Client, HttpRequest};
-use super::fault::{AttemptResult, Fault, permanent};
+use super::fault::{AttemptResult, Fault, fault};
 use super::key::CacheKey;
 use super::limits;
 use super::reply::HttpReply;
@@ -34,6 +35,8 @@ pub struct Download<'a> {
     pub site: &'a dyn RemoteSite,
     pub retrier: &'a Retrier,
     pub path: &'a Path,
+    /// A body that ends with its connection counts once it has come twice. This is the last.
+    pub unconfirmed: Cell<Option<CacheKey>>,
 }
 
 /// The bytes that came with a reply.
@@ -59,11 +62,10 @@ pub fn changed() -> Error {
 impl Download<'_> {
     /// The file's version as it is now, and at least its first block.
     pub fn start(&self) -> Result<(ObjectVersion, Payload)> {
-        let mut unconfirmed = None;
-        let mut start = self.run(|client| self.try_start(client, &mut unconfirmed))?;
+        let mut start = self.run(|client| self.try_start(client))?;
         if let FirstReply::TooRecent(wait) = start {
             std::thread::sleep(wait);
-            start = self.run(|client| self.try_start(client, &mut unconfirmed))?;
+            start = self.run(|client| self.try_start(client))?;
         }
         match start {
             FirstReply::Versioned(version, Payload::Block(start))
@@ -78,30 +80,27 @@ impl Download<'_> {
     }
 
     pub fn whole(&self) -> Result<(ObjectVersion, Payload)> {
-        let mut unconfirmed = None;
-        self.run(|client| {
-            self.accept_whole(&mut self.send(client, &HttpRequest::Get)?, &mut unconfirmed)
-        })
+        self.run(|client| self.accept_whole(&mut self.send(client, &HttpRequest::Get)?))
     }
 
-    /// A body that ends with its connection counts once it has come twice. `unconfirmed` is the last.
-    fn accept_whole(
-        &self,
-        reply: &mut HttpReply,
-        unconfirmed: &mut Option<CacheKey>,
-    ) -> AttemptResult<(ObjectVersion, Payload)> {
+    fn accept_whole(&self, reply: &mut HttpReply) -> AttemptResult<(ObjectVersion, Payload)> {
         let (version, payload) = read_whole(reply)?;
         if let Some(range) = reply.header("content-range").filter(|_| version.size > 0)
             && content_range(reply, &(0..u64::MAX))?.file_size != version.size
         {
-            return Err(permanent!("the server sent only the Content-Range {range:?} of the file"));
+            return Err(fault!(
+                Permanent,
+                "the server sent only the Content-Range {range:?} of the file"
+            ));
         }
         let is_cdf = self.path.file_name().is_some_and(is_cdf_name);
         if is_cdf && matches!(&payload, Payload::Block(block) if is_message(reply, block)) {
-            return Err(permanent!("the server sent a message instead of the file"));
+            return Err(fault!(Permanent, "the server sent a message instead of the file"));
         }
-        if !reply.is_delimited() && unconfirmed.replace(version.id()) != Some(version.id()) {
-            return Err(Fault::Transient("the reply may have been cut short".into()));
+        if !reply.is_delimited()
+            && self.unconfirmed.replace(Some(version.id())) != Some(version.id())
+        {
+            return Err(fault!(Transient, "the reply may have been cut short"));
         }
         Ok((version, payload))
     }
@@ -116,7 +115,7 @@ impl Download<'_> {
                 return match self.send(client, &HttpRequest::Head) {
                     Ok(reply) => Ok(version.matches(&reply, reply.length())),
                     // Not every server allows HEAD. The request that follows tells what is wrong.
-                    Err(Fault::Permanent(_) | Fault::Denied(_)) => Ok(false),
+                    Err(fault) if fault.is_final() => Ok(false),
                     Err(fault) => Err(fault),
                 };
             }
@@ -139,36 +138,36 @@ impl Download<'_> {
         number: u64,
         mut bytes: Vec<u8>,
     ) -> Result<Payload> {
-        let (mut rest, mut parts) = (block_range(number, version.size), 0);
-        rest.start += bytes.len() as u64;
-        while !rest.is_empty() {
+        let block = block_range(number, version.size);
+        let mut parts = 0;
+        while block.start + (bytes.len() as u64) < block.end {
+            let rest = block.start + bytes.len() as u64..block.end;
             parts += 1;
-            let whole = self.run(|client| {
-                if parts > limits::MAX_PARTS {
-                    return Err(permanent!(
-                        "the server sends the file in parts that are too small"
-                    ));
+            let part = self.run(|client| match parts <= limits::MAX_PARTS {
+                true => self.try_part(client, version, &rest),
+                false => {
+                    Err(fault!(Permanent, "the server sends the file in parts that are too small"))
                 }
-                self.try_part(client, version, &mut rest, &mut bytes)
-            })?;
-            if let Some(whole) = whole {
-                return Ok(whole);
+            });
+            match part? {
+                Payload::Block(part) if bytes.is_empty() => bytes = part,
+                Payload::Block(part) => bytes.extend(part),
+                copy => return Ok(copy),
             }
         }
         Ok(Payload::Block(bytes))
     }
 
-    /// Moves the start of `rest` into `bytes`, or returns the whole file.
+    /// The start of `range`, or a copy of the file.
     fn try_part(
         &self,
         client: &Client,
         version: &ObjectVersion,
-        rest: &mut Range<u64>,
-        bytes: &mut Vec<u8>,
-    ) -> AttemptResult<Option<Payload>> {
-        let mut reply = self.send(client, &HttpRequest::GetRange(rest.clone()))?;
+        range: &Range<u64>,
+    ) -> AttemptResult<Payload> {
+        let mut reply = self.send(client, &HttpRequest::GetRange(range.clone()))?;
         let part = match reply.status() {
-            StatusCode::PARTIAL_CONTENT => Some(content_range(&reply, rest)?),
+            StatusCode::PARTIAL_CONTENT => Some(content_range(&reply, range)?),
             StatusCode::OK => None,
             _ => return Err(changed().into()),
         };
@@ -176,20 +175,15 @@ impl Download<'_> {
             return Err(if reply.is_web_page() { web_page() } else { changed().into() });
         }
         if let Some(part) = part {
-            let part = reply.read_exact(part.length)?;
-            rest.start += part.len() as u64;
-            if bytes.is_empty() {
-                *bytes = part
-            } else {
-                bytes.extend(part)
+            return reply.read_exact(part.length).map(Payload::Block);
+        }
+        match read_whole(&mut reply)? {
+            (whole, _) if whole.size != version.size => {
+                Err(fault!(Transient, "the reply was cut short"))
             }
-            return Ok(None);
+            (_, Payload::Block(mut all)) => Ok(Payload::Block(all.split_off(range.start as usize))),
+            (_, copy) => Ok(copy),
         }
-        let (whole, payload) = read_whole(&mut reply)?;
-        if whole.size != version.size {
-            return Err(Fault::Transient("the reply was cut short".into()));
-        }
-        Ok(Some(payload))
     }
 
     fn run<T>(&self, attempt: impl FnMut(&Client) -> AttemptResult<T>) -> Result<T> {
@@ -203,24 +197,20 @@ impl Download<'_> {
         match reply.encoding() {
             Some("gzip" | "x-gzip") if is_gz => Ok(reply),
             Some(encoding) => {
-                Err(permanent!("the file came as {encoding}, which was not asked for"))
+                Err(fault!(Permanent, "the file came as {encoding}, which was not asked for"))
             }
             None => Ok(reply),
         }
     }
 
-    fn try_start(
-        &self,
-        client: &Client,
-        unconfirmed: &mut Option<CacheKey>,
-    ) -> AttemptResult<FirstReply> {
+    fn try_start(&self, client: &Client) -> AttemptResult<FirstReply> {
         let mut reply = self.send(client, &HttpRequest::GetRange(0..BLOCK))?;
         match reply.status() {
             StatusCode::PARTIAL_CONTENT => {}
             // The file is empty, if the server is right. Asking for all of it tells.
             StatusCode::RANGE_NOT_SATISFIABLE => return Ok(FirstReply::NoValidators),
             _ => {
-                let (version, payload) = self.accept_whole(&mut reply, unconfirmed)?;
+                let (version, payload) = self.accept_whole(&mut reply)?;
                 return Ok(FirstReply::Versioned(version, payload));
             }
         }
@@ -253,7 +243,10 @@ fn read_whole(reply: &mut HttpReply) -> AttemptResult<(ObjectVersion, Payload)> 
     }
     let too_big = || {
         let max = limits::MAX_DOWNLOAD_BYTES >> 30;
-        permanent!("the server sends the file only whole, and it is over the limit of {max} GiB")
+        fault!(
+            Permanent,
+            "the server sends the file only whole, and it is over the limit of {max} GiB"
+        )
     };
     if reply.length().is_some_and(|length| length > limits::MAX_DOWNLOAD_BYTES) {
         return Err(too_big());
@@ -269,7 +262,9 @@ fn read_whole(reply: &mut HttpReply) -> AttemptResult<(ObjectVersion, Payload)> 
             return Err(too_big());
         }
         hasher.update(piece);
-        payload.append(piece).map_err(|cause| permanent!("cannot keep the download: {cause}"))
+        payload
+            .append(piece)
+            .map_err(|cause| fault!(Permanent, "cannot keep the download: {cause}"))
     })?;
     if let Payload::Block(block) = &payload {
         refuse_web_page(reply, block)?;
@@ -328,5 +323,5 @@ fn is_markup(start: &[u8]) -> bool {
 }
 
 fn web_page() -> Fault {
-    permanent!("the server sent a web page, perhaps for a login, instead of the file")
+    fault!(Permanent, "the server sent a web page, perhaps for a login, instead of the file")
 }

@@ -89,7 +89,7 @@ impl SiteFiles {
     }
 
     fn download<'a>(&'a self, path: &'a Path) -> Download<'a> {
-        Download { site: &*self.site, retrier: &self.retrier, path }
+        Download { site: &*self.site, retrier: &self.retrier, path, unconfirmed: None.into() }
     }
 
     /// Also puts it into the disk cache, unless it would push its own start out.

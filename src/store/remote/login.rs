@@ -12,7 +12,7 @@ use ureq::http::{HeaderMap, HeaderValue, StatusCode};
 use url::{Position, Url};
 
 use super::client::{Client, HttpRequest, without_login};
-use super::fault::{AttemptResult, permanent};
+use super::fault::{AttemptResult, fault};
 use super::netrc::{self, Login};
 use super::reply::HttpReply;
 
@@ -123,6 +123,7 @@ fn authorization(
         }),
     };
     let value = answer.ok().and_then(|answer| HeaderValue::try_from(answer).ok());
-    let value = value.ok_or_else(|| permanent!("the server's challenge cannot be answered"))?;
+    let value =
+        value.ok_or_else(|| fault!(Permanent, "the server's challenge cannot be answered"))?;
     Ok(HeaderMap::from_iter([(ureq::http::header::AUTHORIZATION, value)]))
 }

@@ -10,9 +10,9 @@ use ureq::Body;
 use ureq::http::{HeaderMap, Response, StatusCode};
 use url::Url;
 
-use super::fault::{AttemptResult, Fault, permanent};
+use super::fault::{AttemptResult, Fault, FaultKind, fault};
 use super::{limits, traffic};
-use crate::base::error;
+use crate::base::{Error, Kind, error};
 
 pub struct HttpReply {
     /// Where it came from, after any redirects.
@@ -84,14 +84,14 @@ impl HttpReply {
             if arrived >= limits::MIN_READ_BYTES {
                 (since, arrived) = (Instant::now(), 0);
             } else if since.elapsed() > limits::READ_TIMEOUT {
-                return Err(Fault::TimedOut("the server sends too slowly".into()));
+                return Err(fault!(TimedOut, "the server sends too slowly"));
             }
         }
     }
 
     /// A body that must have this length.
     pub fn read_exact(&mut self, length: u64) -> AttemptResult<Vec<u8>> {
-        let wrong = || permanent!("the reply's length is not that of its Content-Range");
+        let wrong = || fault!(Permanent, "the reply's length is not that of its Content-Range");
         if self.length().is_some_and(|declared| declared != length) {
             return Err(wrong());
         }
@@ -101,7 +101,7 @@ impl HttpReply {
             if bytes.len() as u64 > length { Err(wrong()) } else { Ok(()) }
         })?;
         if (bytes.len() as u64) < length {
-            return Err(Fault::Transient("the reply was cut short".into()));
+            return Err(fault!(Transient, "the reply was cut short"));
         }
         Ok(bytes)
     }
@@ -112,10 +112,18 @@ impl HttpReply {
             return Err(self.fault());
         }
         if let Some(encoding) = self.encoding() {
-            return Err(permanent!("the listing came as {encoding}, which was not asked for"));
+            return Err(fault!(
+                Permanent,
+                "the listing came as {encoding}, which was not asked for"
+            ));
         }
-        let too_big =
-            || permanent!("the listing is over the limit of {} MiB", limits::MAX_PAGE_BYTES >> 20);
+        let too_big = || {
+            fault!(
+                Permanent,
+                "the listing is over the limit of {} MiB",
+                limits::MAX_PAGE_BYTES >> 20
+            )
+        };
         if self.length().is_some_and(|length| length > limits::MAX_PAGE_BYTES) {
             return Err(too_big());
         }
@@ -124,14 +132,15 @@ impl HttpReply {
             bytes.extend_from_slice(piece);
             if start.elapsed() > limits::PAGE_TIMEOUT {
                 let seconds = limits::PAGE_TIMEOUT.as_secs();
-                return Err(permanent!("the listing has not ended after {seconds} s"));
+                return Err(fault!(Permanent, "the listing has not ended after {seconds} s"));
             }
             if bytes.len() as u64 > limits::MAX_PAGE_BYTES { Err(too_big()) } else { Ok(()) }
         });
+        let is_late = start.elapsed() > limits::READ_TIMEOUT;
         match outcome {
             // This late, it is no connection that was closed while idle, and earns no free attempt.
-            Err(Fault::Transient(cause)) if start.elapsed() > limits::READ_TIMEOUT => {
-                Err(Fault::TimedOut(cause))
+            Err(fault) if fault.kind == FaultKind::Transient && is_late => {
+                Err(Fault { kind: FaultKind::TimedOut, ..fault })
             }
             other => other.map(|()| bytes),
         }
@@ -143,7 +152,7 @@ impl HttpReply {
         let _ = self.stream(|piece| {
             bytes.extend_from_slice(piece);
             let is_short = (bytes.len() as u64) < limits::MIN_READ_BYTES;
-            if is_short { Ok(()) } else { Err(permanent!("it is long")) }
+            if is_short { Ok(()) } else { Err(fault!(Permanent, "it is long")) }
         });
         bytes
     }
@@ -160,13 +169,18 @@ impl HttpReply {
         match (meant, self.retry_after()) {
             (404 | 410, _) => error!(NotFound, "{cause}").into(),
             (402.., retry_after @ Some(wait)) => {
-                let cause = format!("{cause}, and asks for a wait of {} s", wait.as_secs());
-                Fault::Overloaded { cause, retry_after }
+                let seconds = wait.as_secs();
+                fault!(Overloaded(retry_after), "{cause}, and asks for a wait of {seconds} s")
             }
-            (429 | 503, None) => Fault::Overloaded { cause, retry_after: None },
-            (401 | 403, _) => Fault::Denied(cause),
-            (408 | 500..=599, _) => Fault::Transient(cause),
-            _ => permanent!("{cause}"),
+            (429 | 503, None) => fault!(Overloaded(None), "{cause}"),
+            // Not `Kind::Denied`, which a merge takes for a lasting fact and goes on without the
+            // file. A server also says this when a token has expired, or when it has had enough.
+            (401 | 403, _) => {
+                let error = Error::new(Kind::Os(nix::libc::EACCES), cause);
+                Fault { kind: FaultKind::Denied, error }
+            }
+            (408 | 500..=599, _) => fault!(Transient, "{cause}"),
+            _ => fault!(Permanent, "{cause}"),
         }
     }
 

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 
 use super::client::Client;
+use super::fault::FaultKind::{Overloaded, TimedOut, Unreachable};
 use super::fault::{AttemptResult, Fault};
 use super::throttle::{ConnectionPermit, MAX_PAUSE, Throttle};
 use super::traffic;
@@ -77,8 +78,7 @@ impl Retrier {
 
     /// Keeps the cause for `cdffs status`, unless it is only that a name is missing.
     pub fn note_failure(&self, address: &str, fault: Fault) -> Error {
-        let timed_out = matches!(fault, Fault::TimedOut(_));
-        let error = fault.into_error();
+        let (error, timed_out) = (fault.error, fault.kind == TimedOut);
         if error.is_missing() {
             return error;
         }
@@ -106,10 +106,11 @@ impl Retrier {
                 self.acquire(start, if fails_fast { MAX_PAUSE } else { OVERLOAD_TIMEOUT })?;
             traffic::RETRIES.fetch_add(u64::from(attempts > 0), Relaxed);
             attempts += 1;
-            let mut outcome = attempt(client);
+            let outcome = attempt(client);
             let timed_out = self.note_outcome(permit, outcome.as_ref().err());
-            let Some(cause) = outcome.as_mut().err().and_then(Fault::retryable_cause) else {
-                return outcome;
+            let mut fault = match outcome {
+                Err(fault) if !fault.is_final() => fault,
+                _ => return outcome,
             };
             let (pause, mut health) = (back_off(attempts), self.health.lock());
             // A server may close a connection that was kept alive just as it is used again.
@@ -119,9 +120,9 @@ impl Retrier {
             if !health.has_answered || !may_retry {
                 health.gave_up_at = Some(Instant::now());
                 if attempts > 1 {
-                    *cause += &format!(", in the last of {attempts} attempts");
+                    fault.error.message += &format!(", in the last of {attempts} attempts");
                 }
-                return outcome;
+                return Err(fault);
             }
             drop(health);
             std::thread::sleep(pause);
@@ -139,16 +140,15 @@ impl Retrier {
 
     /// Says whether the attempt timed out.
     fn note_outcome(&self, permit: ConnectionPermit, fault: Option<&Fault>) -> bool {
-        if let Some(Fault::Overloaded { cause, retry_after }) = fault {
-            permit.slow_down(cause, *retry_after);
+        if let Some(Fault { kind: Overloaded(retry_after), error }) = fault {
+            permit.slow_down(&error.message, *retry_after);
         }
-        let timed_out = match fault {
-            Some(Fault::Unreachable(_)) => permit.granted_at.elapsed() > MAX_PAUSE,
-            _ => matches!(fault, Some(Fault::TimedOut(_))),
-        };
+        let has_answered = !fault.is_some_and(|fault| matches!(fault.kind, Unreachable | TimedOut));
+        let timed_out = fault.is_some_and(|fault| fault.kind == TimedOut)
+            || !has_answered && permit.granted_at.elapsed() > MAX_PAUSE;
         let mut health = self.health.lock();
         health.timeouts = if timed_out { health.timeouts + 1 } else { 0 };
-        health.has_answered |= !matches!(fault, Some(Fault::Unreachable(_) | Fault::TimedOut(_)));
+        health.has_answered |= has_answered;
         timed_out
     }
 }

@@ -5,7 +5,6 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -15,7 +14,7 @@ use url::Url;
 
 use super::client::{Client, HttpRequest, follow_redirects, without_login};
 use super::credentials::Credentials;
-use super::fault::{AttemptResult, Fault};
+use super::fault::{AttemptResult, FaultKind};
 use super::key::CacheKey;
 use super::limits;
 use super::listing::RemoteListing;
@@ -34,8 +33,6 @@ pub struct S3Site {
     /// It changes if the server names another.
     region: Mutex<String>,
     credentials: Credentials,
-    /// Whether a request without keys has passed where they were refused.
-    is_public: AtomicBool,
 }
 
 impl S3Site {
@@ -52,8 +49,7 @@ impl S3Site {
         let region = setting(["AWS_REGION", "AWS_DEFAULT_REGION"], "region");
         let region = region.unwrap_or_else(|| "us-east-1".into());
         bucket_url(&region, name, endpoint.as_ref())?;
-        let is_public = AtomicBool::new(false);
-        Ok(Self { name: name.into(), endpoint, region: region.into(), credentials, is_public })
+        Ok(Self { name: name.into(), endpoint, region: region.into(), credentials })
     }
 
     /// `target` is a URL relative to the bucket's.
@@ -64,13 +60,6 @@ impl S3Site {
         target: &str,
     ) -> AttemptResult<HttpReply> {
         let send_with = |keys: Option<&Credential>| self.send_with(client, request, target, keys);
-        if self.is_public.load(Relaxed) {
-            let outcome = send_with(None);
-            if !is_denied(&outcome) {
-                return outcome;
-            }
-            self.is_public.store(false, Relaxed);
-        }
         let keys = self.credentials.current(client);
         let mut outcome = send_with(keys.as_ref().as_ref().ok());
         if !is_denied(&outcome) {
@@ -80,16 +69,17 @@ impl S3Site {
         if secrets(&new_keys) != secrets(&keys) {
             outcome = send_with(new_keys.as_ref().as_ref().ok());
         }
-        match (outcome, &*new_keys) {
-            (Err(Fault::Denied(cause)), Err(why)) => {
-                Err(Fault::Denied(format!("{cause} to an anonymous request; {why}")))
-            }
-            (Err(Fault::Denied(cause)), Ok(_)) => match send_with(None) {
-                Err(Fault::Denied(_)) => Err(Fault::Denied(cause)),
-                Err(Fault::Permanent(error)) if !error.is_missing() => Err(Fault::Denied(cause)),
-                outcome => outcome.inspect(|_| self.is_public.store(true, Relaxed)),
-            },
-            (outcome, _) => outcome,
+        let mut denial = match outcome {
+            Err(fault) if fault.kind == FaultKind::Denied => fault,
+            _ => return outcome,
+        };
+        if let Err(why) = &*new_keys {
+            denial.error.message += &format!(" to an anonymous request; {why}");
+            return Err(denial);
+        }
+        match send_with(None) {
+            Err(fault) if fault.is_final() && !fault.error.is_missing() => Err(denial),
+            outcome => outcome.inspect(|_| self.credentials.set_aside()),
         }
     }
 
@@ -110,7 +100,7 @@ impl S3Site {
                 headers.insert("x-amz-request-payer", HeaderValue::from_static("requester"));
             }
             if let Some(keys) = keys {
-                headers = self.credentials.sign(keys, &region, (request, &url, headers))?;
+                headers = self.credentials.sign(keys, &region, request, &url, headers)?;
             }
             let mut reply = client.send(request, url, headers)?;
             // A redirect to another region is not followed, since it needs a new signature.
@@ -134,7 +124,7 @@ impl S3Site {
 }
 
 fn is_denied(outcome: &AttemptResult<HttpReply>) -> bool {
-    matches!(outcome, Err(Fault::Denied(_)))
+    outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::Denied)
 }
 
 fn secrets(keys: &Result<Credential>) -> Option<(&str, &str, Option<&str>)> {

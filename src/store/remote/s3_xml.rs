@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use super::fault::{AttemptResult, Fault, permanent};
+use super::fault::{AttemptResult, Fault, fault};
 use super::reply::HttpReply;
 
 /// Either may come with status 200.
@@ -61,7 +61,8 @@ impl KeyPage {
     pub fn read(reply: &mut HttpReply) -> AttemptResult<Self> {
         let body = reply.page()?;
         let text = String::from_utf8_lossy(&body);
-        let unsound = |cause| permanent!("the server sent no sound listing of a bucket: {cause}");
+        let unsound =
+            |cause| fault!(Permanent, "the server sent no sound listing of a bucket: {cause}");
         match quick_xml::de::from_str(&text) {
             Ok(S3Document::Error(error))
             | Ok(S3Document::ListBucketResult(Self { error: Some(error), .. })) => {
@@ -76,7 +77,7 @@ impl KeyPage {
             Err(_)
                 if text.contains("<ListBucketResult") && !text.contains("</ListBucketResult>") =>
             {
-                Err(Fault::Transient("the listing was cut short".into()))
+                Err(fault!(Transient, "the listing was cut short"))
             }
             Err(cause) => Err(unsound(cause.to_string())),
         }

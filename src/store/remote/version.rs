@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::fault::{AttemptResult, permanent};
+use super::fault::{AttemptResult, fault};
 use super::key::CacheKey;
 use super::reply::HttpReply;
 use super::ttl_cache::Cacheable;
@@ -143,7 +143,10 @@ pub fn content_range(reply: &HttpReply, asked: &Range<u64>) -> AttemptResult<Con
         return Ok(ContentRange { length: last + 1 - first, file_size });
     }
     let (first, last) = (asked.start, asked.end - 1);
-    Err(permanent!("asked for bytes {first}-{last}, the server sent the Content-Range {header:?}"))
+    Err(fault!(
+        Permanent,
+        "asked for bytes {first}-{last}, the server sent the Content-Range {header:?}"
+    ))
 }
 
 impl Cacheable for ObjectVersion {

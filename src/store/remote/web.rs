@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, percent_encode};
 use url::{Position, Url};
 
 use super::client::{Client, HttpRequest, follow_redirects, without_login};
-use super::fault::{AttemptResult, Fault, permanent};
+use super::fault::{AttemptResult, FaultKind, fault};
 use super::html::{IndexPage, segments};
 use super::key::CacheKey;
 use super::listing::RemoteListing;
@@ -69,7 +69,7 @@ impl WebSite {
         let mut reply = self.request_file(client, directory, &HttpRequest::Get)?;
         let page = IndexPage::parse(&reply.page()?, &reply.url, address)?;
         if !page.has_end && !reply.is_delimited() {
-            return Err(Fault::Transient("the listing was cut short".into()));
+            return Err(fault!(Transient, "the listing was cut short"));
         }
         if is_document(&page, &reply, &self.url(directory)) {
             return Ok(None);
@@ -77,18 +77,18 @@ impl WebSite {
         page.check_is_index()?;
         if !reply.url.path().ends_with('/') {
             let target = &reply.url[..Position::AfterPath];
-            return Err(permanent!("it redirects to {target}, which is no directory"));
+            return Err(fault!(Permanent, "it redirects to {target}, which is no directory"));
         }
         let last_name = |url: &Url| segments(url).and_then(|mut names| names.pop());
         let is_elsewhere = last_name(&reply.url) != last_name(&self.url(directory));
         if is_elsewhere && !page.listing.has_cdf_or_directory() {
             let target = &reply.url[..Position::AfterPath];
-            return Err(permanent!("it redirects to {target}, which lists nothing"));
+            return Err(fault!(Permanent, "it redirects to {target}, which lists nothing"));
         }
         // A proxy can give half a page a sound end. But HTML may also leave out its end tags.
         if page.has_start && !page.has_end && unconfirmed.as_ref() != Some(&page.listing) {
             *unconfirmed = Some(page.listing);
-            return Err(Fault::Transient("the listing was cut short".into()));
+            return Err(fault!(Transient, "the listing was cut short"));
         }
         Ok(Some(page.listing))
     }
@@ -146,12 +146,11 @@ impl RemoteSite for WebSite {
         }
         reply.drain();
         let has_login = self.logins.for_url(&reply.url).is_some() || reply.url.query().is_some();
-        Err(match reply.fault() {
-            Fault::Denied(cause) if !has_login => {
-                Fault::Denied(format!("{cause} to an anonymous request"))
-            }
-            fault => fault,
-        })
+        let mut fault = reply.fault();
+        if fault.kind == FaultKind::Denied && !has_login {
+            fault.error.message += " to an anonymous request";
+        }
+        Err(fault)
     }
 
     fn list(&self, retrier: &Retrier, directory: &Path) -> Result<Option<RemoteListing>> {

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use crate::base::{Kind, Result, error};
 use crate::store::remote::client::Client;
-use crate::store::remote::fault::Fault;
+use crate::store::remote::fault::{Fault, fault};
 use crate::store::remote::retry::Retrier;
 use crate::store::remote::throttle::Throttle;
 
@@ -27,14 +27,14 @@ const LONG: Duration = Duration::from_secs(25);
 #[test]
 fn only_a_passing_fault_is_tried_again() {
     let retrier = retrier(LONG);
-    assert_eq!(ask(&retrier, 3, || Fault::Transient("500".into())), (Ok(()), 4));
+    assert_eq!(ask(&retrier, 3, || fault!(Transient, "500")), (Ok(()), 4));
     let permanent = error!(Denied, "403");
     assert_eq!(ask(&retrier, 3, || permanent.clone().into()), (Err(permanent), 1));
 }
 
 #[test]
 fn a_failure_to_connect_is_final_until_the_server_has_answered() {
-    let refused = || Fault::Unreachable("refused".into());
+    let refused = || fault!(Unreachable, "refused");
     assert_eq!(ask(&retrier(LONG), 3, refused), (Err(error!(Io, "refused")), 1));
     let retrier = retrier(LONG);
     ask(&retrier, 0, refused).0.unwrap();
@@ -43,7 +43,7 @@ fn a_failure_to_connect_is_final_until_the_server_has_answered() {
 
 #[test]
 fn after_one_request_is_given_up_the_next_fail_quickly_but_can_succeed() {
-    let (retrier, busy) = (retrier(Duration::from_millis(400)), || Fault::Transient("500".into()));
+    let (retrier, busy) = (retrier(Duration::from_millis(400)), || fault!(Transient, "500"));
     let (outcome, attempts) = ask(&retrier, 9, busy);
     assert_eq!((outcome.unwrap_err().kind, attempts > 2), (Kind::Io, true));
     assert_eq!(ask(&retrier, 9, busy), (Err(error!(Io, "500, in the last of 2 attempts")), 2));
@@ -52,7 +52,7 @@ fn after_one_request_is_given_up_the_next_fail_quickly_but_can_succeed() {
 
 #[test]
 fn a_server_that_keeps_timing_out_is_left_alone() {
-    let (retrier, silent) = (retrier(Duration::ZERO), || Fault::TimedOut("timed out".into()));
+    let (retrier, silent) = (retrier(Duration::ZERO), || fault!(TimedOut, "timed out"));
     let attempts = [(); 5].map(|()| ask(&retrier, 9, silent).1);
     assert_eq!(attempts, [1, 1, 1, 0, 0]);
 }
@@ -60,7 +60,7 @@ fn a_server_that_keeps_timing_out_is_left_alone() {
 #[test]
 fn a_time_out_fails_those_who_waited_behind_it_for_the_same_address() {
     let retrier = retrier(Duration::ZERO);
-    let error = retrier.run("a", |_| Err::<(), _>(Fault::TimedOut("timed out".into())));
+    let error = retrier.run("a", |_| Err::<(), _>(fault!(TimedOut, "timed out")));
     assert_eq!(retrier.run("a", |_| Ok(())), error);
     assert_eq!(retrier.run("b", |_| Ok(())), Ok(()));
     std::thread::sleep(Duration::from_millis(300));
