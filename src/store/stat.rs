@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::base::{Error, error};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum FileKind {
     Directory,
     File,

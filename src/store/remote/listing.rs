@@ -1,10 +1,12 @@
 //! The names in a directory of another host, each one safe to put into a path.
 //!
-//! Names are checked as they come from the server, and again as they come from the disk cache.
+//! A server can list any bytes at all, and a name such as `..` would lead out of the source.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+
+use serde::{Deserialize, Serialize};
 
 use super::limits;
 use super::ttl_cache::Cacheable;
@@ -13,7 +15,7 @@ use crate::store::cdf_name::is_cdf_name;
 use crate::store::interface::Listed;
 use crate::store::stat::FileKind;
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RemoteListing(BTreeMap<OsString, FileKind>);
 
 /// Whether a file can have this name.
@@ -58,28 +60,7 @@ impl RemoteListing {
     }
 }
 
-/// Each name ends with a NUL, and a directory's with a slash before that.
 impl Cacheable for RemoteListing {
-    fn encode(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        for (name, kind) in &self.0 {
-            bytes.extend(name.as_bytes());
-            bytes.extend(if *kind == FileKind::Directory { &b"/\0"[..] } else { b"\0" });
-        }
-        bytes
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let entries = bytes.split_inclusive(|&byte| byte == 0).map(|entry| {
-            let (name, kind) = match entry.strip_suffix(b"/\0") {
-                Some(name) => (name, FileKind::Directory),
-                None => (entry.strip_suffix(b"\0")?, FileKind::File),
-            };
-            is_file_name(name).then(|| (OsStr::from_bytes(name).into(), kind))
-        });
-        entries.collect::<Option<_>>().map(Self)
-    }
-
     fn weight(&self) -> u64 {
         self.0.keys().map(|name| 64 + name.len() as u64).sum()
     }

@@ -6,6 +6,9 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::disk::DiskCache;
 use super::key::CacheKey;
 use crate::base::{Memo, Result};
@@ -13,9 +16,8 @@ use crate::base::{Memo, Result};
 const MEMORY_BUDGET: u64 = 64 << 20;
 const BYTES_PER_VALUE: u64 = 256;
 
-pub trait Cacheable: Sized {
-    fn encode(&self) -> Vec<u8>;
-    fn decode(bytes: &[u8]) -> Option<Self>;
+/// To change the fields of such a type is to change the format of the disk cache.
+pub trait Cacheable: Serialize + DeserializeOwned {
     /// About what it takes in memory.
     fn weight(&self) -> u64;
 }
@@ -85,18 +87,15 @@ impl<T: Cacheable> TtlCache<T> {
             return Some(cached);
         }
         let bytes = self.disk.get(key)?.read_all()?;
-        let (nanoseconds, encoded) = bytes.split_first_chunk()?;
-        let fetched_at =
-            SystemTime::UNIX_EPOCH + Duration::from_nanos(u64::from_le_bytes(*nanoseconds));
-        let stored = Timestamped { fetched_at, value: Arc::new(T::decode(encoded)?) };
+        let (fetched_at, value) = postcard::from_bytes(&bytes).ok()?;
+        let stored = Timestamped { fetched_at, value: Arc::new(value) };
         self.memory.get_or_make(key, || Ok(with_weight(stored))).ok()
     }
 
     fn write_through(&self, key: CacheKey, cached: Timestamped<T>) -> (Arc<Timestamped<T>>, u64) {
-        let since_1970 =
-            cached.fetched_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let nanoseconds = (since_1970.as_nanos() as u64).to_le_bytes();
-        self.disk.put(key, &[&nanoseconds[..], &cached.value.encode()].concat());
+        if let Ok(bytes) = postcard::to_stdvec(&(cached.fetched_at, &*cached.value)) {
+            self.disk.put(key, &bytes);
+        }
         with_weight(cached)
     }
 }

@@ -150,14 +150,6 @@ pub fn content_range(reply: &HttpReply, asked: &Range<u64>) -> AttemptResult<Con
 }
 
 impl Cacheable for ObjectVersion {
-    fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("it is plain data")
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        serde_json::from_slice(bytes).ok()
-    }
-
     fn weight(&self) -> u64 {
         let texts = [&self.validators.etag, &self.validators.last_modified];
         texts.into_iter().flatten().map(|text| text.len() as u64).sum()

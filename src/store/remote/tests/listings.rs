@@ -4,7 +4,6 @@ use crate::base::Result;
 use crate::store::FileKind;
 use crate::store::remote::html::IndexPage;
 use crate::store::remote::listing::RemoteListing;
-use crate::store::remote::ttl_cache::Cacheable;
 
 fn listing(html: &[u8]) -> Result<RemoteListing> {
     let page = IndexPage::parse(html, &Url::parse("http://127.0.0.1/pub/a%20b/").unwrap(), "")?;
@@ -79,7 +78,7 @@ fn a_page_that_is_no_index_is_not_an_empty_directory() {
 fn a_listing_survives_the_disk() {
     let listing =
         listing(b"<a href=a.cdf/><a href='a.cdf'><a href=b><a href='b/'><a href=%ff%0a>").unwrap();
-    assert_eq!(listing.encode(), b"a.cdf\0b/\0\xff\n\0");
-    assert_eq!(RemoteListing::decode(&listing.encode()), Some(listing));
-    assert_eq!(RemoteListing::decode(b"../\0"), None);
+    let stored = b"\x03\0\x05a.cdf\x01\0\x01b\0\0\x02\xff\n\x01";
+    assert_eq!(postcard::to_stdvec(&listing).unwrap(), stored);
+    assert_eq!(postcard::from_bytes(stored), Ok(listing));
 }
