@@ -11,6 +11,8 @@ pub const HEADER_BYTES: u64 = 256 << 20;
 pub const DIMENSIONS: usize = 10;
 /// The format's own limit.
 pub const RECORDS: u64 = i32::MAX as u64;
+/// A tiny sparse file can claim any number, and a range would search them all.
+pub const SPARSE_AXIS_RECORDS: u64 = 1 << 26;
 pub const RECORD_BYTES: u64 = 2 << 30;
 pub const STRING_BYTES: u64 = 1 << 20;
 pub const VARIABLE_BYTES: u64 = 8 << 40;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::time::{DAY, SECOND, iso};
 
 /// The year, quarter, month, day, hour, minute or second that a name spells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Period {
     /// Nanoseconds since 1970.
     pub start: i64,

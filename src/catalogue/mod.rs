@@ -7,6 +7,7 @@ pub mod choice;
 pub mod date;
 pub mod name;
 pub mod order;
+pub mod prune;
 pub mod series;
 pub mod span;
 pub mod version;

@@ -13,6 +13,7 @@ use foldhash::HashSet;
 
 use super::date::{self, Period};
 use super::name::FileName;
+use super::prune;
 use super::series::{Datasets, Entry};
 use crate::base::threads::Parallel;
 use crate::base::{Error, Id, Memo, Result};
@@ -30,6 +31,8 @@ const LEAST_WEIGHT: u64 = BUDGET / 512;
 pub enum Scope {
     /// Every CDF, at any depth.
     Everything,
+    /// The same, but for the dated directories that lie well outside this period.
+    Around(Period),
     /// The master files in the directory itself.
     Masters,
 }
@@ -96,7 +99,13 @@ impl Catalogue {
             weight: 0,
         };
         let seen = HashSet::from_iter([top.path.clone()]);
-        Walker { catalogue, scope, prefixes: vec![String::new()], seen, entries: Vec::new() }.run()
+        let prefixes = vec![String::new()];
+        let mut walker = Walker { catalogue, scope, prefixes, seen, entries: Vec::new() };
+        walker.run()?;
+        if matches!(scope, Scope::Around(_)) && !walker.dates_are_trusted() {
+            return Self::walk(caller, archive, top, Scope::Everything);
+        }
+        Ok(walker.finish())
     }
 
     /// Whether a new walk would find the same names.
@@ -140,7 +149,7 @@ struct Walker {
 
 impl Walker {
     /// Goes level by level, so that a directory is known by its shortest path.
-    fn run(mut self) -> Result<Catalogue> {
+    fn run(&mut self) -> Result<()> {
         let mut level = 0..1;
         while !level.is_empty() {
             for (directory, names) in level.clone().zip(self.list(level.clone())?) {
@@ -155,11 +164,40 @@ impl Walker {
                     }
                 }
             }
+            if let Scope::Around(wanted) = self.scope {
+                self.prune(level.end, wanted);
+            }
             level = level.end..self.catalogue.directories.len();
         }
+        Ok(())
+    }
+
+    /// Drops the directories from this number on that are not needed.
+    fn prune(&mut self, first: usize, wanted: Period) {
+        let is_needed = prune::needed(&self.prefixes[first..], wanted);
+        let directories = self.catalogue.directories.split_off(first);
+        let level = directories.into_iter().zip(self.prefixes.split_off(first));
+        for ((directory, prefix), _) in level.zip(is_needed).filter(|&(_, is_needed)| is_needed) {
+            self.catalogue.directories.push(directory);
+            self.prefixes.push(prefix);
+        }
+    }
+
+    /// Whether the files that were found show that directories are named for their dates.
+    fn dates_are_trusted(&self) -> bool {
+        let periods: Vec<_> = self.prefixes.iter().map(|prefix| prune::period_of(prefix)).collect();
+        let is_misplaced = |entry: &Entry| match (entry.name.dates, periods[entry.directory]) {
+            (Some(dates), Some(period)) => prune::is_misplaced(dates.start, period),
+            _ => false,
+        };
+        let has_dated_file = self.entries.iter().any(|entry| entry.name.dates.is_some());
+        has_dated_file && !self.entries.iter().any(is_misplaced)
+    }
+
+    fn finish(self) -> Catalogue {
         let count = self.entries.len() + self.prefixes.len() + self.catalogue.detours.len();
         let (datasets, weight) = (Datasets::of(self.entries), LEAST_WEIGHT + 512 * count as u64);
-        Ok(Catalogue { datasets, weight, ..self.catalogue })
+        Catalogue { datasets, weight, ..self.catalogue }
     }
 
     fn list(&mut self, level: std::ops::Range<usize>) -> Result<Vec<Result<Vec<Listed>>>> {
@@ -234,7 +272,7 @@ impl Walker {
     }
 
     fn descend(&mut self, directory: Found, below: String) {
-        if self.scope == Scope::Everything && self.seen.insert(directory.path.clone()) {
+        if self.scope != Scope::Masters && self.seen.insert(directory.path.clone()) {
             self.catalogue.directories.push(directory);
             self.prefixes.push(below + "/");
         }
@@ -245,7 +283,7 @@ impl Walker {
             return Err(cause.about(below));
         }
         if !below.split('/').any(is_system_directory) {
-            let period = below.split('/').fold(None, date::of_directory);
+            let period = prune::period_of(&below);
             self.catalogue.failures.push(Failure { below, period, cause });
         }
         Ok(())

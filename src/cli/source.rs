@@ -68,15 +68,16 @@ pub struct Source {
 impl Source {
     pub fn open(given: &Path, flags: &SourceFlags, checksums: Checksums) -> Result<Self> {
         let (name, locator) = (display_name(given), flags.remote.locator());
+        let mut options = Options { cache_size: CACHE_BYTES, ..Options::default() };
         let (Location { archive, mut names }, masters) = match InMount::of(given)? {
             Some(InMount { status, names }) => {
+                options.policy.read_only = status.read_only;
                 let archive = locator.archive(status.source.as_ref(), Bounds::default());
                 let archive = archive.about(format!("the source of {}", name.display()))?;
                 (Location { archive, names }, status.masters.map(PathBuf::from))
             }
             None => (locate(&locator, given)?, None),
         };
-        let mut options = Options { cache_size: CACHE_BYTES, ..Options::default() };
         let is_verified = match checksums {
             Checksums::VerifyLocal => archive.local_root().is_some(),
             other => other == Checksums::Verify,

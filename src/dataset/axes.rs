@@ -5,6 +5,8 @@ use foldhash::HashMap;
 use super::schema::{VariableSchema, Variables};
 use super::tables::Table;
 use super::warning::Warning;
+use crate::base::{Result, ensure, limits};
+use crate::cdf::Sparse;
 
 /// Whether a variable must have as many records as its axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +14,17 @@ pub enum Lengths {
     MustAgree,
     /// In a merge or a range, which then cut the variable to its axis or supply records.
     MayDiffer,
+}
+
+/// Fails for a time axis of one file that is too long to search.
+pub fn check_length(name: &str, sparse: Sparse, records: u64) -> Result<()> {
+    let max = limits::SPARSE_AXIS_RECORDS;
+    ensure!(
+        sparse == Sparse::None || records <= max,
+        Damaged,
+        "{name}: a sparse time axis of {records} records is past the limit of {max}"
+    );
+    Ok(())
 }
 
 impl Variables {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::axes::Lengths;
+use super::axes::check_length;
 use super::schema::{Description, FileFacts, Schema, VariableSchema, Variables};
 use super::values::{Dataset, Values, Variable};
 use crate::base::{Id, Result, error};
@@ -186,7 +187,14 @@ impl Dataset {
                     Values::of_stored(caller, master.stored[index].clone())
                 }
             };
-            origin.values(variable, stored)
+            match check_length(&variable.name, variable.storage.sparse, variable.records) {
+                Err(error) if variable.is_axis() => {
+                    Values::new(stored.id.with("too long"), &stored.cache, move || {
+                        Err(error.clone())
+                    })
+                }
+                _ => origin.values(variable, stored),
+            }
         });
         let values = values.collect();
         let mut schema = Schema { variables, ..self.schema.without_variables() };

@@ -11,6 +11,7 @@ use super::damage::damage_in;
 use super::decode::Decoder;
 use crate::base::bytes::steps;
 use crate::base::{Context, Id, Result};
+use crate::cdf::Sparse;
 use crate::cdf::{Header, Storage};
 use crate::content::{Chunk, Content, LookAhead, Shared};
 use crate::store::Caller;
@@ -63,6 +64,10 @@ impl StoredVariable {
 
     pub fn records(&self) -> u64 {
         self.storage.records()
+    }
+
+    pub fn sparse(&self) -> Sparse {
+        self.storage.sparse()
     }
 
     pub fn size(&self) -> u64 {

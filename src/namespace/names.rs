@@ -10,6 +10,7 @@ use super::source_names::source_name;
 use super::status::STATUS;
 use super::tree::{Requester, Tree};
 use super::zarr::{never_missing, store_node};
+use crate::base::process;
 use crate::base::{Error, Id, Result, error};
 use crate::file::retrying;
 use crate::formats::{ERROR_TXT, FILE_JSON, Format};
@@ -67,7 +68,7 @@ impl Tree {
 
     /// The error for a name that is not there. `cdffs status` gets the reason, if there is one.
     fn absence(&self, who: Requester, parent: &Node, name: &OsStr, error: Error) -> Error {
-        if self.may_have_gone(who, parent, name) {
+        if self.may_have_gone(who, parent, name) && !who.thread.is_some_and(process::is_in_mkdir) {
             return layouts::changed();
         }
         let is_in_view = !matches!(parent.role, Role::Source);
@@ -96,7 +97,13 @@ impl Tree {
             Role::Merged => {
                 let directory = self.found(caller, parent.parent())?;
                 let merges = &self.datasets.merges;
-                merges.check_exists(caller, &self.archive, &directory, &dataset_name(name)?)?;
+                merges.check_exists(
+                    caller,
+                    &self.archive,
+                    &directory,
+                    &dataset_name(name)?,
+                    None,
+                )?;
                 Ok((Role::Merge, Attr::of_source(&directory.stat).read_only()))
             }
             Role::Merge | Role::View(_) if asks_for_view(name) => {
@@ -205,7 +212,21 @@ impl Tree {
             let dataset = self.resolve(caller, parent).map_err(never_missing)?.dataset;
             self.layouts.current(caller, parent.path().join(name), Some(pin), dataset)?;
         }
-        self.check_base(caller, base_node(parent))?;
+        let base = base_node(parent);
+        self.check_base(caller, base)?;
+        if let (Role::Merge, Role::View(path)) = (&base.role, &role)
+            && self.archive.local_root().is_none()
+        {
+            let (directory, name) =
+                (self.found(caller, base.parent().parent())?, dataset_name(&base.name)?);
+            self.datasets.merges.check_exists(
+                caller,
+                &self.archive,
+                &directory,
+                &name,
+                path.range,
+            )?;
+        }
         Ok((role, attr.read_only()))
     }
 

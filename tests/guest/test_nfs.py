@@ -143,7 +143,6 @@ def test_under_root_squash_a_backup_is_open_to_the_readers_of_its_cdf(
     assert "root_squash" in log
 
 
-@pytest.mark.xfail(strict=True, reason="the client's name cache still leads to the old file")
 def test_an_edit_lands_in_the_file_that_another_host_has_swapped_in(share, source):
     build.series(share.server.archive / "new.cdf", build.tt2000("2019-03-01", 100), B=NEW)
     with share.a.daemon() as a:

@@ -156,8 +156,12 @@ def test_other_readers_refuse_an_interrupted_save_until_a_mount_recovers_it(inte
     assert_recovered(interrupted)
 
 
-def test_a_read_only_mount_does_not_recover(interrupted, mount):
-    assert_shows_an_error_and_touches_nothing(interrupted, mount("--read-only"))
+def test_a_read_only_mount_does_not_recover_nor_do_commands_in_it(interrupted, mount, tmp_path):
+    point, marked = mount("--read-only"), interrupted.read_bytes()
+    assert_shows_an_error_and_touches_nothing(interrupted, point)
+    for name, *rest in [["info"], ["convert", tmp_path / "out.cdf"], ["export", tmp_path / "out"]]:
+        assert mounts.cdffs(name, point / interrupted.name, *rest).returncode == 1
+        assert interrupted.read_bytes() == marked
     assert journal_of(interrupted).exists()
 
 

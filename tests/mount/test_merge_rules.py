@@ -24,6 +24,7 @@ from support.days import (
     write,
 )
 from support.records import Image
+from support.records import Image
 
 
 @pytest.fixture
@@ -495,3 +496,17 @@ def test_a_constant_is_not_put_on_another_clock(archive, view):
 def test_a_fillval_that_does_not_fit_is_a_warning(archive, view):
     day(archive, 1, data([1, 65535], "u2", FILLVAL=np.array(-1, "i2")))
     warns(view / "@valid", "B: FILLVAL")
+
+
+def test_a_sparse_axis_past_the_limit_fails_only_the_views_that_need_it(archive, mount):
+    day(archive, 1, [1, 2])
+    times = {"values": hours("2019-03-02", 1), "sparse": "pad"}
+    with Image(write(archive / "sc_20190302_v01.cdf", times)) as image:
+        image.named("Epoch")["max_rec"] = 2**31 - 2
+    point = mount()
+    holds(point / "@merged/sc/@2019-03-01", [1, 2])
+    warns(point / "@merged/sc", "past the limit of 67108864")
+    for view in ("@merged/sc", "sc_20190302_v01.cdf/@2019"):
+        with fails_with(errno.EIO):
+            np.load(point / view / "Epoch.npy")
+    assert "past the limit" in mounts.cdffs("info", archive / "sc_20190302_v01.cdf").stdout

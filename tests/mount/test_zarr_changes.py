@@ -166,6 +166,16 @@ def test_a_store_whose_cdf_or_directory_has_gone_is_an_error(archive, copy, moun
     assert "No such file" in others.stderr
 
 
+def test_the_reader_of_a_store_that_has_gone_can_make_its_cdf_anew(archive, copy, mount):
+    source, point = copy("plain.cdf", "a.cdf"), mount()
+    data = xr.open_dataset(point / "a.cdf/@data.zarr")
+    source.unlink()
+    with fails_with(*ERRORS):
+        data.B.load()
+    (point / "a.cdf").mkdir()
+    assert source.exists()
+
+
 def test_a_pinned_store_in_use_is_never_enoent_for_a_new_process(archive, copy, mount):
     source = copy("plain.cdf")
     directory = mount() / "plain.cdf"

@@ -32,6 +32,7 @@ use summary::Summaries;
 use super::masters::{MasterChoice, Masters};
 use super::time_range::TimeRange;
 use crate::base::{Id, Memo, Result, error};
+use crate::catalogue::prune::days_around;
 use crate::catalogue::series::Series;
 use crate::catalogue::walk::{Catalogue, Catalogues, Scope};
 use crate::file::Files;
@@ -115,15 +116,36 @@ impl Merges {
         Ok(catalogue.datasets.listed().map(|(name, _)| name.into()).collect())
     }
 
-    /// Opens no CDF.
+    /// The same, or on a server only as much as a range needs.
+    fn catalogue_for(
+        &self,
+        caller: &Caller,
+        archive: &Archive,
+        directory: &Found,
+        range: Option<TimeRange>,
+    ) -> Result<Arc<Catalogue>> {
+        let scope = match range {
+            Some(range) if archive.local_root().is_none() => {
+                Scope::Around(days_around(&range.times()))
+            }
+            _ => Scope::Everything,
+        };
+        self.catalogues.get(caller, archive, directory, scope)
+    }
+
+    /// Opens no CDF. On a server, any name passes until a range says where to look for it.
     pub fn check_exists(
         &self,
         caller: &Caller,
         archive: &Archive,
         directory: &Found,
         name: &str,
+        range: Option<TimeRange>,
     ) -> Result<()> {
-        series_in(&*self.catalogue(caller, archive, directory)?, name).map(drop)
+        if archive.local_root().is_none() && range.is_none() {
+            return Ok(());
+        }
+        series_in(&*self.catalogue_for(caller, archive, directory, range)?, name).map(drop)
     }
 
     /// A dataset as it is now. With a range, it has only the files that give records to that, but
@@ -138,7 +160,7 @@ impl Merges {
     ) -> Result<Arc<Merge>> {
         let name = name.to_lowercase();
         let find_basis = || {
-            let catalogue = self.catalogue(caller, archive, directory)?;
+            let catalogue = self.catalogue_for(caller, archive, directory, range)?;
             let first = &series_in(&catalogue, &name)?.slots[0].files[0];
             let master = self.masters.for_dataset(caller, &first.name, &catalogue)?;
             Result::<_>::Ok(Basis { catalogue, master })

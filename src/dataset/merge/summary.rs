@@ -15,6 +15,7 @@ use crate::catalogue::choice::Condition;
 use crate::catalogue::order::TIMES_AT_ONCE;
 use crate::catalogue::span::{END_TIMES, Ends, Moment};
 use crate::cdf::{Header, Number};
+use crate::dataset::axes::check_length;
 use crate::dataset::leap_second_warning;
 use crate::dataset::master::{Master, Origin};
 use crate::dataset::schema::{Description, VariableSchema};
@@ -135,7 +136,9 @@ impl Summary {
 
     fn read_axes(&mut self, caller: &Caller) -> Result<()> {
         for place in self.layout.axes.clone() {
-            let ends = ends_of(&self.variable(caller, place), &(NAT + 1..=i64::MAX));
+            let axis = self.variable(caller, place);
+            let length = check_length(&axis.name, self.stored[place].sparse(), axis.records);
+            let ends = length.and_then(|()| ends_of(&axis, &(NAT + 1..=i64::MAX)));
             if let Some(ends) = self.unless_damaged(place, ends)? {
                 self.axes.push(Axis { place, records: self.stored[place].records(), ends });
             }

@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::text::{Page, Suggestion, counted, omission, shell_word};
 use crate::base::Result;
+use crate::dataset::axes::check_length;
 use crate::dataset::times::read_times;
 use crate::dataset::{Dataset, Schema, Variable, VariableSchema};
 use crate::formats::{file_json, json, plot};
@@ -153,6 +154,9 @@ impl<'a> DatasetInfo<'a> {
 
 impl Found {
     fn of(dataset: &Dataset, variable: &Variable, warnings: &mut Vec<String>) -> Result<Self> {
+        if variable.is_axis() && !dataset.schema.is_merge() {
+            check_length(&variable.name, variable.storage.sparse, variable.records)?;
+        }
         if variable.is_axis() && !variable.is_sorted()? {
             warnings.push(format!("{}: its times are not sorted", variable.name));
         }

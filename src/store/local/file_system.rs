@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use parking_lot::RwLock;
+use rustix::fs::CWD;
 use rustix::fs::{AtFlags, FileType, StatFs, StatxFlags, StatxTimestamp, major, makedev, statx};
 
 use crate::base::Result;
@@ -78,6 +79,15 @@ pub fn stat(directory: BorrowedFd, path: &Path, flags: AtFlags) -> Result<Stat> 
         modified: timestamp(found.stx_mtime),
         stamp: Some(Stamp { size: found.stx_size, changed: timestamp(found.stx_ctime), tag: 0 }),
     })
+}
+
+/// An NFS client trusts a cached name until it notices that the name's directory has changed. This
+/// asks the server about each directory on the way, from the top.
+pub fn forget_cached_names(path: &Path) {
+    let directories: Vec<_> = path.ancestors().skip(1).collect();
+    for directory in directories.into_iter().rev() {
+        let _ = stat(CWD, directory, AtFlags::STATX_FORCE_SYNC);
+    }
 }
 
 fn timestamp(time: StatxTimestamp) -> Timestamp {

@@ -91,6 +91,10 @@ impl Store for LocalStore {
 
     fn open_for_writing(&self, caller: &Caller, path: &Path) -> Result<Arc<dyn StoreFile>> {
         refuse_guest(caller)?;
+        act_as(caller, || {
+            file_system::forget_cached_names(path);
+            Ok(())
+        })?;
         open_with(caller, path, OpenOptions::new().read(true).write(true))
     }
 
