@@ -1,8 +1,7 @@
 //! The internals of the `cdffs` command. They are public only for its own tests, benchmarks and
 //! fuzzers, and may change in any release. The command line and the mounted tree are the interface.
 //!
-//! Each module uses only those listed before it.
-#![doc(hidden)]
+//! Each module uses only those listed before it. All down to [`commands`] only read their sources.
 
 pub mod base;
 
@@ -10,7 +9,7 @@ pub mod time;
 
 pub mod cdf;
 
-pub mod content;
+pub mod cache;
 
 pub mod store;
 
@@ -22,10 +21,14 @@ pub mod dataset;
 
 pub mod formats;
 
-pub mod write;
+pub mod reader;
 
-pub mod namespace;
+pub mod commands;
 
-pub mod serve;
+#[cfg(feature = "mount")]
+pub mod edit;
+
+#[cfg(feature = "mount")]
+pub mod mount;
 
 pub mod cli;

@@ -57,7 +57,7 @@ pub trait ReadAt: Send + Sync {
     fn size(&self) -> u64;
 
     /// Fills `out`, with bytes that cannot be trusted until [`Self::confirm`] has passed.
-    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()>;
+    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()>;
 
     /// Fails if the bytes may have changed since they were first seen.
     fn confirm(&self) -> Result<()> {
@@ -70,9 +70,15 @@ pub trait ReadAt: Send + Sync {
     /// Says that a reader within this range has no use for what follows it.
     fn limit_read_ahead(&self, _range: Range<u64>) {}
 
+    /// Whether these bytes of a remote file have a copy on this host, so that small reads are cheap.
+    fn has_copy_of(&self, _range: Range<u64>) -> bool {
+        false
+    }
+
+    /// A change explains a read that failed, so it is reported first.
     fn read_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        let peeked = self.peek_at(at, out);
-        self.confirm().and(peeked)
+        let read = self.read_unverified(at, out);
+        self.confirm().and(read)
     }
 
     fn read_vec(&self, extent: Extent) -> Result<Vec<u8>> {
@@ -87,7 +93,7 @@ impl ReadAt for &[u8] {
         self.len() as u64
     }
 
-    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
+    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
         let bytes = self.get(at as usize..).and_then(|rest| rest.get(..out.len()));
         out.copy_from_slice(bytes.ok_or_else(|| cut_short(self.size()))?);
         Ok(())
@@ -99,38 +105,30 @@ impl ReadAt for Vec<u8> {
         self.len() as u64
     }
 
-    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.as_slice().peek_at(at, out)
+    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.as_slice().read_unverified(at, out)
     }
 }
 
-/// An open file, read and written by position. Unlike [`ReadAt`], it may change under its user.
-pub trait RandomAccess: Send + Sync {
+/// An open file, read by position. Unlike [`ReadAt`], it may change under its user.
+pub trait FileRead: Send + Sync {
     /// Fills `out`. A file that ends before that is cut short.
     fn read_bytes(&self, at: u64, out: &mut [u8]) -> Result<()>;
+}
 
-    fn write_bytes(&self, _at: u64, _bytes: &[u8]) -> Result<()> {
-        Err(read_only())
-    }
+pub trait FileWrite: FileRead {
+    fn write_bytes(&self, at: u64, bytes: &[u8]) -> Result<()>;
 
-    fn set_size(&self, _size: u64) -> Result<()> {
-        Err(read_only())
-    }
+    fn set_size(&self, size: u64) -> Result<()>;
 
     /// Makes the bytes and the size durable.
-    fn sync(&self) -> Result<()> {
-        Err(read_only())
-    }
+    fn sync(&self) -> Result<()>;
 
     /// Has the disk start on bytes that were just written, so that the sync finds little to do.
     fn start_sync(&self, _written: Extent) {}
 }
 
-pub fn read_only() -> Error {
-    error!(ReadOnly, "this source is read-only")
-}
-
-impl RandomAccess for File {
+impl FileRead for File {
     fn read_bytes(&self, at: u64, out: &mut [u8]) -> Result<()> {
         match self.read_exact_at(out, at) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
@@ -139,7 +137,9 @@ impl RandomAccess for File {
             other => Ok(other?),
         }
     }
+}
 
+impl FileWrite for File {
     fn write_bytes(&self, at: u64, bytes: &[u8]) -> Result<()> {
         Ok(self.write_all_at(bytes, at)?)
     }
@@ -171,11 +171,8 @@ impl ReadAt for SizedFile {
         self.size
     }
 
-    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.file.read_exact_at(out, at).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => cut_short(self.size),
-            _ => error.into(),
-        })
+    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.file.read_bytes(at, out)
     }
 }
 

@@ -12,6 +12,8 @@ pub enum Kind {
     Io,
     /// A source was changed by someone else.
     Stale,
+    /// The work began with a snapshot that a save has since replaced, and can be done again.
+    Superseded,
     /// What was written or asked for makes no sense.
     Invalid,
     NotFound,
@@ -32,15 +34,6 @@ pub struct Error {
     /// Picks the errno.
     pub kind: Kind,
     pub message: String,
-    recourse: Recourse,
-}
-
-/// What can be done about an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Recourse {
-    Report,
-    /// The work began with a version that has been superseded, and may go on with the next.
-    Retry,
 }
 
 /// `error!(Damaged, "VXR at {at:#x} links to itself")`
@@ -63,7 +56,11 @@ pub(crate) use ensure_ as ensure;
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), recourse: Recourse::Report }
+        Self { kind, message: message.into() }
+    }
+
+    pub fn missing() -> Self {
+        Self::new(Kind::NotFound, "no such file or directory")
     }
 
     /// The same cause, with another errno.
@@ -71,18 +68,8 @@ impl Error {
         Self { kind, ..self }
     }
 
-    /// For `file::retrying`. It is ESTALE if it reaches a user.
-    pub fn superseded(message: impl Into<String>) -> Self {
-        Self { recourse: Recourse::Retry, ..Self::new(Kind::Stale, message) }
-    }
-
     pub fn is_superseded(&self) -> bool {
-        self.recourse == Recourse::Retry
-    }
-
-    /// The same error, for which nobody is to try again.
-    pub fn for_good(self) -> Self {
-        Self { recourse: Recourse::Report, ..self }
+        self.kind == Kind::Superseded
     }
 
     /// Whether the bytes themselves are wrong, so that this version of a file always fails so.
@@ -112,7 +99,10 @@ impl Error {
     /// Whether it says only that a name is wrong, out of date or not the caller's to see.
     pub fn is_about_a_name(&self) -> bool {
         self.is_unreachable()
-            || matches!(self.kind, Kind::Stale | Kind::Os(nix::libc::ENAMETOOLONG))
+            || matches!(
+                self.kind,
+                Kind::Stale | Kind::Superseded | Kind::Os(nix::libc::ENAMETOOLONG)
+            )
     }
 
     /// Whether a name that was to be made exists.
@@ -154,8 +144,10 @@ impl From<io::Error> for Error {
             (io::ErrorKind::AlreadyExists, _) => Kind::Exists,
             (io::ErrorKind::StorageFull, None) => Kind::Os(nix::libc::ENOSPC),
             (_, Some(errno)) => Kind::Os(errno),
-            // Only decoders make errors that have no errno.
-            (_, None) => Kind::Damaged,
+            // What a decoder says of its input.
+            (io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput, None) => Kind::Damaged,
+            (io::ErrorKind::UnexpectedEof, None) => Kind::Damaged,
+            (_, None) => Kind::Io,
         };
         let text = error.to_string();
         let message = text.split(" (os error").next().unwrap_or_default().to_lowercase();

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use super::{Context, Result};
 use encoding_rs::mem::{decode_latin1, encode_latin1_lossy};
 use procfs::process::MountInfo;
 
@@ -67,6 +68,18 @@ impl MountTable {
     /// The mount whose top is at a real path.
     pub fn at(&self, path: &Path) -> Option<&Mount> {
         self.holding(path).filter(|mount| mount.point == path)
+    }
+}
+
+/// The real path, also of a mount point that is dead or whose last parts are missing.
+pub fn resolve(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path).about(path.display())?;
+    if let Ok(real) = path.canonicalize() {
+        return Ok(real);
+    }
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => Ok(resolve(parent)?.join(name)),
+        _ => path.canonicalize().about(path.display()),
     }
 }
 

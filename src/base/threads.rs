@@ -7,6 +7,10 @@ use rayon::ThreadPoolBuilder;
 
 use super::error::Result;
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Threads for one save, merge or check. They are its own, so that a source that hangs them holds
 /// up nobody else.
 pub struct Parallel {
@@ -41,22 +45,6 @@ impl Parallel {
             }
             Ok(())
         })
-    }
-
-    /// As [`Self::each`], for jobs so small that they are handed out `size` at a time.
-    pub fn each_in_batches<T: Sync, R: Send>(
-        &self,
-        size: usize,
-        jobs: &[T],
-        work: impl Fn(&T) -> R + Sync,
-        mut take: impl FnMut(&T, R) -> Result<()>,
-    ) -> Result<()> {
-        let batches: Vec<&[T]> = jobs.chunks(size).collect();
-        Self { ahead: self.ahead.div_ceil(size), ..*self }.each(
-            &batches,
-            |batch| batch.iter().map(&work).collect::<Vec<_>>(),
-            |batch, results| batch.iter().zip(results).try_for_each(|(job, made)| take(job, made)),
-        )
     }
 }
 

@@ -6,8 +6,6 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashSet;
 
@@ -15,17 +13,13 @@ use super::date::{self, Period};
 use super::name::FileName;
 use super::prune;
 use super::series::{Datasets, Entry};
-use crate::base::threads::Parallel;
-use crate::base::{Error, Id, Memo, Result};
+use crate::base::{Error, Id, Result};
+use crate::cache::{MetadataCache, Weigh};
 use crate::store::watch::Watch;
-use crate::store::{Archive, Caller, Distance, FileId, FileKind, Found, Listed};
+use crate::store::{Archive, Caller, DirEntry, FileId, FileKind, Locality, ResolvedPath};
 
-/// How many requests to a far store are made side by side.
-pub const FAR_THREADS: usize = 16;
-/// What the catalogues that are kept may weigh together. However big, four of them fit.
-const BUDGET: u64 = 32 << 20;
 /// Even an empty one takes a watch, which the user's other programs need too.
-const LEAST_WEIGHT: u64 = BUDGET / 512;
+const MIN_WEIGHT: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
@@ -47,21 +41,19 @@ pub struct Failure {
 }
 
 pub struct Catalogue {
-    /// No other walk has the same.
-    pub serial: u64,
     pub datasets: Datasets,
     pub failures: Vec<Failure>,
-    pub distance: Distance,
+    pub locality: Locality,
     archive: Archive,
     caller: Caller,
-    directories: Vec<Found>,
-    detours: Vec<Detour>,
+    directories: Vec<ResolvedPath>,
+    symlinks: Vec<DirectorySymlink>,
     watch: Box<dyn Watch>,
     weight: u64,
 }
 
 /// A link to a directory, or to nothing. No watch covers the way to its target.
-struct Detour {
+struct DirectorySymlink {
     directory: usize,
     name: OsString,
     target: Option<(PathBuf, FileId)>,
@@ -78,23 +70,40 @@ fn is_system_directory(name: &str) -> bool {
         || ["lost+found", "System Volume Information"].contains(&name)
 }
 
-fn target_of(found: &Result<Found>) -> Option<(PathBuf, FileId)> {
+fn target_of(found: &Result<ResolvedPath>) -> Option<(PathBuf, FileId)> {
     found.as_ref().ok().map(|found| (found.path.clone(), found.stat.id))
 }
 
+impl Weigh for Catalogue {
+    fn weight(&self) -> u64 {
+        self.weight
+    }
+}
+
 impl Catalogue {
+    /// What lies below a directory now. `top` has just been resolved, so a renamed or replaced
+    /// directory on the way to it leads to another catalogue.
+    pub fn current(
+        cache: &MetadataCache,
+        caller: &Caller,
+        archive: &Archive,
+        top: &ResolvedPath,
+        scope: Scope,
+    ) -> Result<Arc<Self>> {
+        let key = Id::of((caller, &archive.root, &top.path, top.stat.id, scope));
+        cache.get_or_renew(key, Self::is_current, |_| Self::walk(caller, archive, top, scope))
+    }
+
     /// Fails if `top` cannot be listed, or on a passing fault anywhere below it.
-    pub fn walk(caller: &Caller, archive: &Archive, top: &Found, scope: Scope) -> Result<Self> {
-        static WALKS: AtomicU64 = AtomicU64::new(0);
+    fn walk(caller: &Caller, archive: &Archive, top: &ResolvedPath, scope: Scope) -> Result<Self> {
         let catalogue = Self {
-            serial: WALKS.fetch_add(1, Relaxed),
             datasets: Datasets::default(),
             failures: Vec::new(),
-            distance: top.store.distance(&top.path, &top.stat),
+            locality: top.store.locality(&top.path, &top.stat),
             archive: archive.clone(),
             caller: caller.clone(),
             directories: vec![top.clone()],
-            detours: Vec::new(),
+            symlinks: Vec::new(),
             watch: top.store.watch(),
             weight: 0,
         };
@@ -109,12 +118,12 @@ impl Catalogue {
     }
 
     /// Whether a new walk would find the same names.
-    pub fn is_current(&self) -> bool {
-        let leads_as_before = |detour: &Detour| {
-            target_of(&self.child(detour.directory, &detour.name)) == detour.target
+    fn is_current(&self) -> bool {
+        let leads_as_before = |symlink: &DirectorySymlink| {
+            target_of(&self.child(symlink.directory, &symlink.name)) == symlink.target
         };
-        let trusts_links = self.distance == Distance::Far;
-        self.watch.is_current() && (trusts_links || self.detours.iter().all(leads_as_before))
+        let trusts_links = self.locality == Locality::Network;
+        self.watch.is_current() && (trusts_links || self.symlinks.iter().all(leads_as_before))
     }
 
     /// Whether [`Self::is_current`] notices a write to one of its files.
@@ -122,17 +131,17 @@ impl Catalogue {
         self.watch.covers_files()
     }
 
-    fn child(&self, directory: usize, name: &OsStr) -> Result<Found> {
+    fn child(&self, directory: usize, name: &OsStr) -> Result<ResolvedPath> {
         self.archive.child(&self.caller, &self.directories[directory], name)
     }
 
     /// Looks at one of its files now, following any link.
-    pub fn find(&self, entry: &Entry) -> Result<Found> {
+    pub fn find(&self, entry: &Entry) -> Result<ResolvedPath> {
         self.child(entry.directory, &entry.file_name)
     }
 
     /// The directory that one of its files lies in.
-    pub fn directory_of(&self, entry: &Entry) -> &Found {
+    pub fn directory_of(&self, entry: &Entry) -> &ResolvedPath {
         &self.directories[entry.directory]
     }
 }
@@ -195,35 +204,28 @@ impl Walker {
     }
 
     fn finish(self) -> Catalogue {
-        let count = self.entries.len() + self.prefixes.len() + self.catalogue.detours.len();
-        let (datasets, weight) = (Datasets::of(self.entries), LEAST_WEIGHT + 512 * count as u64);
+        let count = self.entries.len() + self.prefixes.len() + self.catalogue.symlinks.len();
+        let (datasets, weight) = (Datasets::of(self.entries), MIN_WEIGHT + 512 * count as u64);
         Catalogue { datasets, weight, ..self.catalogue }
     }
 
-    fn list(&mut self, level: std::ops::Range<usize>) -> Result<Vec<Result<Vec<Listed>>>> {
-        let Catalogue { archive, caller, directories, watch, distance, .. } = &mut self.catalogue;
+    fn list(&mut self, level: std::ops::Range<usize>) -> Result<Vec<Result<Vec<DirEntry>>>> {
+        let Catalogue { archive, caller, directories, watch, locality, .. } = &mut self.catalogue;
         let directories = &directories[level];
         directories.iter().for_each(|directory| watch.add(&directory.path, &directory.stat));
-        let threads = if *distance == Distance::Far { FAR_THREADS } else { 1 };
-        let mut listings = Vec::new();
-        let list = |directory: &Found| archive.names(caller, directory);
-        Parallel { threads, ahead: 2 * threads }.each(directories, list, |directory, names| {
-            match names {
-                Err(error) if !is_lasting(&error) => {
-                    return Err(error.about(directory.store.address(&directory.path)));
-                }
-                Err(error) => listings.push(Err(error)),
-                Ok(mut names) => {
-                    names.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-                    listings.push(Ok(names));
-                }
+        locality.map(1, directories, |directory| match archive.names(caller, directory) {
+            Err(error) if !is_lasting(&error) => {
+                Err(error.about(directory.store.address(&directory.path)))
             }
-            Ok(())
-        })?;
-        Ok(listings)
+            Err(error) => Ok(Err(error)),
+            Ok(mut names) => {
+                names.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+                Ok(Ok(names))
+            }
+        })
     }
 
-    fn add(&mut self, directory: usize, Listed { name, kind }: Listed) -> Result<()> {
+    fn add(&mut self, directory: usize, DirEntry { name, kind }: DirEntry) -> Result<()> {
         let may_be_master = || name.as_bytes().windows(8).any(|date| date == b"00000000");
         if self.scope == Scope::Masters && !may_be_master() {
             return Ok(());
@@ -248,7 +250,11 @@ impl Walker {
         let is_file = found.as_ref().is_ok_and(|found| !found.stat.is_directory());
         if !is_plain && !is_file {
             let target = target_of(&found);
-            self.catalogue.detours.push(Detour { directory, name: name.clone(), target });
+            self.catalogue.symlinks.push(DirectorySymlink {
+                directory,
+                name: name.clone(),
+                target,
+            });
         }
         match found {
             Ok(_) if is_file => self.entries.extend(parsed.map(|p| entry(p, below, !is_plain))),
@@ -271,7 +277,7 @@ impl Walker {
         Ok(())
     }
 
-    fn descend(&mut self, directory: Found, below: String) {
+    fn descend(&mut self, directory: ResolvedPath, below: String) {
         if self.scope != Scope::Masters && self.seen.insert(directory.path.clone()) {
             self.catalogue.directories.push(directory);
             self.prefixes.push(below + "/");
@@ -287,37 +293,5 @@ impl Walker {
             self.catalogue.failures.push(Failure { below, period, cause });
         }
         Ok(())
-    }
-}
-
-/// The catalogues that were used last.
-pub struct Catalogues(Memo<Id, Arc<Catalogue>>);
-
-impl Default for Catalogues {
-    fn default() -> Self {
-        Self(Memo::new(BUDGET))
-    }
-}
-
-impl Catalogues {
-    /// What lies below a directory now. `top` has just been found, so a renamed or replaced
-    /// directory on the way to it leads to another catalogue.
-    pub fn get(
-        &self,
-        caller: &Caller,
-        archive: &Archive,
-        top: &Found,
-        scope: Scope,
-    ) -> Result<Arc<Catalogue>> {
-        let key = Id::of((caller, &archive.root, &top.path, top.stat.id, scope));
-        self.0.get_or_renew(
-            key,
-            |known| known.is_current(),
-            |_| {
-                let catalogue = Catalogue::walk(caller, archive, top, scope)?;
-                let weight = catalogue.weight.min(BUDGET / 5);
-                Ok((Arc::new(catalogue), weight))
-            },
-        )
     }
 }

@@ -84,7 +84,7 @@ impl ReadAt for AfterMagic<'_> {
         self.0.size() - FileOffset::FIRST.0
     }
 
-    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
+    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
         self.0.read_at(at + FileOffset::FIRST.0, out)
     }
 }
@@ -134,4 +134,9 @@ pub fn describe(start: &[u8]) -> String {
         _ => return "this is not a CDF: it does not begin with CDF's magic bytes".into(),
     };
     format!("this is {what}, not a NASA CDF")
+}
+
+/// Whether a file with these first bytes is worth reading as a CDF.
+pub fn is_cdf_or_gzip(magic: &Magic) -> bool {
+    dialect_of(magic).is_some() || magic.starts_with(&GZIP)
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::record::{Cdr, Dialect, FileOffset, VdrReserveRule};
-use super::{Compression, DataType, Encoding, Form, Version};
+use super::{Compression, DataType, Encoding, Form, FormatVersion};
 use crate::base::text::{decode, trim_end};
 use crate::base::{Extent, Result, ensure, limits};
 
@@ -27,7 +27,7 @@ impl List {
 #[derive(Clone)]
 pub struct Header {
     pub dialect: Dialect,
-    pub version: Version,
+    pub version: FormatVersion,
     pub encoding: Encoding,
     pub column_major: bool,
     pub multi_file: bool,
@@ -217,7 +217,7 @@ impl Header {
     pub fn blank() -> Self {
         Self {
             dialect: Dialect::V3,
-            version: Version::NEW_FILES,
+            version: FormatVersion::NEW_FILES,
             encoding: Encoding::IBMPC,
             column_major: false,
             multi_file: false,
@@ -251,7 +251,7 @@ impl Header {
 
     pub(super) fn vdr_reserve(&self) -> VdrReserveRule {
         const SHORT_CDR_BYTES: u64 = 304;
-        if self.version >= Version::SHORT_VDRS {
+        if self.version >= FormatVersion::SHORT_VDRS {
             return VdrReserveRule::Absent;
         }
         // When NASA's library shortens the VDRs, it shortens the CDR too.

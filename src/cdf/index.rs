@@ -31,13 +31,6 @@ pub struct Index {
 }
 
 impl Index {
-    /// About what this takes in memory.
-    pub fn weight(&self) -> u64 {
-        let extents = self.vxrs.capacity() + self.spare.as_ref().map_or(0, Vec::capacity);
-        let blocks = self.blocks.capacity() * size_of::<Block>();
-        (size_of::<Self>() + blocks + extents * size_of::<Extent>()) as u64
-    }
-
     /// The block that holds a record, or else the number of blocks before it.
     pub fn find(&self, record: u64) -> Result<&Block, usize> {
         let before = self.blocks.partition_point(|block| block.records.end <= record);

@@ -25,7 +25,6 @@ pub use encoding::{Encoding, Form};
 pub use header::{Attribute, Entry, Header, Owner, Sparse, Value, Variable};
 pub use index::{Block, Index, check_disjoint};
 pub use pointers::is_pointer;
-pub use read::LongIndexes;
 pub use storage::Storage;
 pub use types::{DataType, Number, Scalar};
-pub use version::Version;
+pub use version::FormatVersion;

@@ -1,15 +1,15 @@
 //! All that reading one variable's values needs, apart from the header.
 //!
 //! A merge holds a [`Storage`] for each variable of each file, so what files have in common is
-//! kept once. The lock on that table is taken alone.
+//! kept once.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::read::{Heads, IndexRoot, Pattern, Reader};
 use super::record::{Dialect, FileOffset};
 use super::{Block, Compression, Form, Header, Index, Sparse};
-use crate::base::{Context, Extent, Id, Interner, ReadAt, Result};
+use crate::base::{Context, Extent, ReadAt, Result};
 
 /// How and where one variable of one file is stored.
 #[derive(Clone, PartialEq, Eq)]
@@ -43,15 +43,15 @@ struct Common<'a> {
 impl Header {
     /// The storage of the variable at this place in [`Self::variables`]. An outline gives it too.
     pub fn storage(&self, number: usize) -> Storage {
-        self.storage_with(number, self.common(number).intern())
+        self.storage_with(number, self.common(number).into_owned())
     }
 
-    /// As [`Self::storage`], but it takes no lock and no memory if the variable differs from
+    /// As [`Self::storage`], but it takes no memory if the variable differs from
     /// `model` only in its place and length.
     pub fn storage_like(&self, number: usize, model: &Storage) -> Storage {
         let common = self.common(number);
         let is_alike = common == *model.common;
-        self.storage_with(number, if is_alike { model.common.clone() } else { common.intern() })
+        self.storage_with(number, if is_alike { model.common.clone() } else { common.into_owned() })
     }
 
     fn common(&self, number: usize) -> Common<'_> {
@@ -85,14 +85,8 @@ impl Header {
 }
 
 impl Common<'_> {
-    /// The equal one that someone holds already, or else this one.
-    fn intern(self) -> Arc<Common<'static>> {
-        static HELD: LazyLock<Interner<Common>> = LazyLock::new(Interner::default);
-        let id = Id::of(&self);
-        HELD.get_or_insert_with(id, || Common {
-            label: Cow::Owned(self.label.into_owned()),
-            ..self
-        })
+    fn into_owned(self) -> Arc<Common<'static>> {
+        Arc::new(Common { label: Cow::Owned(self.label.into_owned()), ..self })
     }
 }
 

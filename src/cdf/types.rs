@@ -1,6 +1,6 @@
 //! The 17 data types, and the machine types beneath them.
 
-use super::Version;
+use super::FormatVersion;
 use crate::time::TimeType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,8 +104,8 @@ impl DataType {
     }
 
     /// The pad value of a variable that stores none. Most were zero before version 3.5.
-    pub fn default_pad(self, elements: usize, version: Version) -> Vec<u8> {
-        let before_3_5 = version < Version::NONZERO_PADS;
+    pub fn default_pad(self, elements: usize, version: FormatVersion) -> Vec<u8> {
+        let before_3_5 = version < FormatVersion::NONZERO_PADS;
         let mut pad = vec![0; self.size() * elements];
         let number = match (self, self.scalar()) {
             (_, Text) => {

@@ -4,10 +4,10 @@ use std::fmt;
 
 /// The CDR's version, release and increment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub i32, pub i32, pub i32);
+pub struct FormatVersion(pub i32, pub i32, pub i32);
 
 /// Each constant is the first version that has what it names.
-impl Version {
+impl FormatVersion {
     /// Before it, the GDR's end of file and the last link of each list are undefined.
     pub const DEFINED_ENDS: Self = Self(2, 1, 0);
     pub const EPOCH: Self = Self(2, 1, 1);
@@ -25,12 +25,12 @@ impl Version {
     pub const STRING_LISTS: Self = Self(3, 7, 0);
 }
 
-impl Version {
+impl FormatVersion {
     /// What we make a new CDF in.
     pub const NEW_FILES: Self = Self(3, 9, 0);
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for FormatVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}.{}", self.0, self.1, self.2)
     }

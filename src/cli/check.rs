@@ -7,22 +7,57 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::files::plain_files;
-use super::mount_point::refuse_mounted;
+#[cfg(feature = "mount")]
+use super::mounting::mount_point::refuse_mounted;
 use super::output::{complain, print};
 use super::progress::{progress_bar, while_fetching};
-use crate::base::mounts::MountTable;
+use super::remote_flags::RemoteFlags;
 use crate::base::text::one_line;
 use crate::base::threads::Parallel;
-use crate::base::{Context, Error, Result};
+#[cfg(feature = "mount")]
+use crate::base::{Context, mounts::MountTable};
+use crate::base::{Error, Result};
+use crate::cache::Cache;
 use crate::dataset::leap_second_warning;
-use crate::file::save::Proof;
-use crate::file::{Files, Policy, Recovery};
+#[cfg(feature = "mount")]
+use crate::edit::{EditOptions, Editor, Force, Recovery};
+use crate::file::{FileOptions, Files};
 use crate::formats::json::pretty;
 use crate::store::{Bounds, Caller, Locator, Store, display_name, is_url};
 
 /// Files that come from other hosts are checked side by side, however few cores there are.
 const THREADS_FOR_URLS: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// CDFs, or directories to search for them, as paths or URLs
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Recover a save that another host began; its process must have ended
+    #[cfg(feature = "mount")]
+    #[arg(long)]
+    force: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    remote: RemoteFlags,
+}
+
+impl Check {
+    /// Says whether an interrupted save of a local file was recovered.
+    #[cfg(feature = "mount")]
+    fn recover(&self, path: &Path) -> Result<bool> {
+        let force = if self.force { Force::Journal } else { Force::No };
+        let editor = Editor::local(EditOptions { force, ..EditOptions::default() });
+        Ok(editor.repair(&Caller::Daemon, path)? == Recovery::Recovered)
+    }
+
+    #[cfg(not(feature = "mount"))]
+    fn recover(&self, _path: &Path) -> Result<bool> {
+        Ok(false)
+    }
+}
 
 struct Candidate {
     /// As the user would write it.
@@ -46,26 +81,27 @@ impl Verdict {
     }
 }
 
-fn examine(sources: &Arc<Files>, candidate: &Candidate) -> Verdict {
+fn examine(arguments: &Check, sources: &Files, candidate: &Candidate) -> Verdict {
     let mut recovered = false;
     let problems = candidate.real_path.as_ref().map_err(Error::clone).and_then(|path| {
         let (caller, store) = (&Caller::Daemon, &candidate.store);
-        recovered = sources.recover(caller, store, path)? == Recovery::Recovered;
-        let version = sources.open(caller, store, path)?;
-        let outline = version.outline(caller)?;
+        recovered = !store.is_remote() && arguments.recover(path)?;
+        let snapshot = sources.open(caller, store, path)?;
+        let outline = snapshot.outline(caller)?;
         let numbers = 0..outline.variables.len();
-        if let Some(warning) = leap_second_warning(caller, &version, &outline, numbers)? {
+        if let Some(warning) = leap_second_warning(caller, &snapshot, &outline, numbers)? {
             tracing::warn!("{}: {warning}", store.address(path));
         }
-        version.examine(caller)
+        snapshot.examine(caller)
     });
     Verdict { recovered, problems: problems.unwrap_or_else(|error| vec![error.message]) }
 }
 
 /// Each CDF at or below a path or a URL.
-fn files_of(locator: &Locator, mounts: &MountTable, given: &Path) -> Result<Vec<Candidate>> {
+fn files_of(locator: &Locator, given: &Path) -> Result<Vec<Candidate>> {
+    #[cfg(feature = "mount")]
     if !is_url(given) {
-        refuse_mounted(mounts, given).about(given.display())?;
+        refuse_mounted(&MountTable::read(), given).about(given.display())?;
     }
     let (archive, top_name) = (locator.archive(given, Bounds::default())?, display_name(given));
     let candidate = |name, real_path| Candidate { name, store: archive.store.clone(), real_path };
@@ -79,16 +115,12 @@ fn files_of(locator: &Locator, mounts: &MountTable, given: &Path) -> Result<Vec<
     Ok(files.chain(failures).map(|(below, real)| candidate(top_name.join(below), real)).collect())
 }
 
-pub fn check(
-    locator: &Locator,
-    paths: &[PathBuf],
-    proof: Proof,
-    as_json: bool,
-) -> Result<ExitCode> {
+pub fn check(arguments: &Check) -> Result<ExitCode> {
+    let (cache, paths) = (Cache::for_one_job()?, &arguments.paths);
+    let locator = arguments.remote.locator(&cache);
     let (mut files, mut is_missing) = (Vec::new(), false);
-    let mounts = MountTable::read();
     for path in paths {
-        match while_fetching(|| files_of(locator, &mounts, path)) {
+        match while_fetching(|| files_of(&locator, path)) {
             Ok(found) => files.extend(found),
             Err(error) => {
                 complain(&error);
@@ -96,14 +128,14 @@ pub fn check(
             }
         }
     }
-    let sources = plain_files(Policy { proof, ..Policy::default() })?;
+    let sources = Files::new(&cache, FileOptions::default());
     let bar = progress_bar(files.len() as u64, "{pos} of {len} files");
     let least_threads = if paths.iter().any(|path| is_url(path)) { THREADS_FOR_URLS } else { 1 };
-    let threads = sources.cache.threads().max(least_threads);
+    let threads = cache.threads().max(least_threads);
     // Far ahead, so that one big file leaves no thread idle.
     let (parallel, mut verdicts) = (Parallel { threads, ahead: 4096 }, Vec::new());
     let check = |candidate: &Candidate| {
-        let verdict = examine(&sources, candidate);
+        let verdict = examine(arguments, &sources, candidate);
         bar.inc(1);
         verdict
     };
@@ -116,7 +148,7 @@ pub fn check(
     let damaged = verdicts.iter().filter(|verdict| !verdict.problems.is_empty()).count();
     let results = files.iter().map(|file| file.name.to_string_lossy()).zip(&verdicts);
     let mut text = String::new();
-    if as_json {
+    if arguments.json {
         let files = results.map(|(path, verdict)| {
             json!({"path": path, "status": verdict.word(), "problems": verdict.problems})
         });

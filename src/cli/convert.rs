@@ -14,9 +14,11 @@ use super::output::complain;
 use super::progress::{progress_bar, while_fetching};
 use super::source::{ChecksumFlags, Checksums, Source, SourceFlags};
 use crate::base::{Context, Result, ensure, error};
-use crate::namespace::Contents;
-use crate::serve::convert::{NewCdf, Table};
-use crate::serve::new_file::{IfTaken, NewFile, directory_of};
+use crate::commands::convert::{NewCdf, Table};
+use crate::commands::export::mode_of;
+use crate::commands::new_file::{IfTaken, NewFile};
+use crate::dataset::Dataset;
+use crate::store::directory_of;
 
 #[derive(Args)]
 pub struct Convert {
@@ -70,7 +72,9 @@ impl Convert {
 
     fn create(&self, source: &Source, interruption: &Interruption) -> Result<NewFile> {
         let if_taken = if self.force { IfTaken::Replace } else { IfTaken::Refuse };
-        let create = || NewFile::create(&self.out, source.attr.mode, if_taken);
+        let directory = &source.target.directory;
+        let mode = mode_of(directory, &directory.source.stat);
+        let create = || NewFile::create(&self.out, mode, if_taken);
         interruption.begin(create, NewFile::temporary_path)
     }
 }
@@ -80,18 +84,15 @@ pub fn convert(arguments: &Convert) -> Result<ExitCode> {
     let (interruption, checksums) = (Interruption::catch()?, arguments.checksums(output));
     let source = while_fetching(|| Source::open(&arguments.source, &arguments.flags, checksums))?;
     let name = &source.name;
-    let Contents::Data { dataset, files } = while_fetching(|| source.contents()).about(name)?
-    else {
-        return Err(error!(
-            Invalid,
-            "{name} is a directory; `cdffs info` lists the merges below it"
-        ));
-    };
+    let is_data = source.target.directory.has_dataset();
+    ensure!(is_data, Invalid, "{name} is a directory; `cdffs info` lists the merges below it");
+    let dataset = while_fetching(|| source.target.dataset()).about(name)?;
     ensure!(dataset.schema.file.is_some(), Damaged, "{name}: {}", dataset.schema.errors.join("; "));
     let what = format!("{name} to {}", arguments.out.display());
     let warn = |chosen: &[Arc<str>]| warn(&dataset, (!arguments.vars.is_empty()).then_some(chosen));
     if output == Output::Cdf {
         let stem = arguments.out.file_stem().unwrap_or_default().to_string_lossy();
+        let files = file_names(&source, &dataset);
         let mut cdf = NewCdf::of(&dataset, &arguments.vars, &stem, &files).about(name)?;
         warn(&cdf.chosen());
         if !source.is_verified {
@@ -109,6 +110,17 @@ pub fn convert(arguments: &Convert) -> Result<ExitCode> {
     let out = arguments.create(&source, &interruption)?;
     write_table(&table, &out).about(what)?;
     out.finish().map(|()| ExitCode::SUCCESS)
+}
+
+/// The names of the CDFs that give a dataset records.
+fn file_names(source: &Source, dataset: &Dataset) -> Vec<String> {
+    let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into();
+    let Some(sources) = &dataset.schema.sources else {
+        return vec![name_of(&source.target.directory.source.path)];
+    };
+    let has_records = sources.iter().any(|source| source.records > 0);
+    let giving = sources.iter().filter(|source| source.records > 0 || !has_records);
+    giving.map(|source| name_of(source.file.as_ref())).collect()
 }
 
 fn bar_of_rows(table: &Table) -> ProgressBar {

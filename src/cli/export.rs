@@ -12,10 +12,10 @@ use super::omissions::warn;
 use super::output::complain;
 use super::progress::{progress_bar, while_fetching};
 use super::source::{ChecksumFlags, Source, SourceFlags};
-use crate::base::{Result, ensure};
+use crate::base::{Context, Result, ensure};
+use crate::commands::export::{self, Event};
+use crate::commands::new_file::{IfTaken, NewFile, NewStore};
 use crate::formats::Format;
-use crate::serve::export::{self, Entry, Event};
-use crate::serve::new_file::{IfTaken, NewFile, NewStore};
 
 #[derive(Args)]
 pub struct Export {
@@ -37,12 +37,19 @@ pub struct Export {
 pub fn export(arguments: &Export) -> Result<ExitCode> {
     let (interruption, checksums) = (Interruption::catch()?, arguments.checksums.checksums());
     let source = while_fetching(|| Source::open(&arguments.source, &arguments.flags, checksums))?;
-    if let Some(view) = while_fetching(|| source.tree.view_at(source.attr.ino))? {
-        let stem = Path::new(&source.last_name).file_stem().unwrap_or_default().to_string_lossy();
-        let variable = view.schema.variables.place_of_stem(&stem).filter(|_| !source.attr.is_dir);
-        let chosen = variable.map(|index| [view.schema.variables[index].name.clone()]);
-        warn(&view, chosen.as_ref().map(|names| &names[..]));
-        ensure!(view.schema.file.is_some() || !source.attr.is_dir, Damaged, "no file can be read");
+    let (top, from) = (&source.target, Path::new(&source.name));
+    let view = top.directory.address.view();
+    if view.is_some() {
+        let dataset = while_fetching(|| top.directory.dataset()).about(&source.name)?;
+        let stem = top.file.as_ref().and_then(|name| Path::new(name).file_stem()?.to_str());
+        let variable = stem.and_then(|stem| dataset.schema.variables.place_of_stem(stem));
+        let chosen = variable.map(|index| [dataset.schema.variables[index].name.clone()]);
+        warn(&dataset, chosen.as_ref().map(|names| &names[..]));
+        ensure!(
+            dataset.schema.file.is_some() || top.file.is_some(),
+            Damaged,
+            "no file can be read"
+        );
     }
     let bar =
         progress_bar(0, "{bytes} of {total_bytes} so far").with_finish(ProgressFinish::AndClear);
@@ -55,23 +62,20 @@ pub fn export(arguments: &Export) -> Result<ExitCode> {
             code.set(ExitCode::FAILURE);
         }
     };
-    let top = Entry {
-        attr: source.attr,
-        name: source.last_name.clone(),
-        path: source.name.clone().into(),
-    };
+
     let replace = |path: &Path, mode| NewFile::create(path, mode, IfTaken::Replace);
-    let format = Format::named(&source.last_name.to_string_lossy());
-    if !matches!(format, Some(Format::Zarr(_))) {
+    let is_in_store = view
+        .is_some_and(|view| matches!(view.format, Some(Format::Zarr(_))) && view.array.is_none());
+    if !is_in_store || top.file.is_some() {
         let create =
             |path: &Path, mode| interruption.begin(|| replace(path, mode), NewFile::temporary_path);
-        export::export(&source.tree, &top, &arguments.directory, &create, &tell)?;
+        export::export(top, from, &arguments.directory, &create, &tell)?;
         return Ok(code.get());
     }
     let if_taken = if arguments.force { IfTaken::Replace } else { IfTaken::Refuse };
     let create = || NewStore::create(&arguments.directory, if_taken);
     let store = interruption.begin(create, NewStore::temporary_path)?;
-    export::export(&source.tree, &top, &store.staging_path(), &replace, &tell)?;
+    export::export(top, from, &store.staging_path(), &replace, &tell)?;
     ensure!(
         code.get() == ExitCode::SUCCESS,
         Damaged,

@@ -9,8 +9,8 @@ use super::output::print;
 use super::progress::while_fetching;
 use super::source::{Checksums, Source, SourceFlags};
 use crate::base::{Context, Result};
-use crate::namespace::Contents;
-use crate::serve::info::{ArchiveInfo, DatasetInfo};
+
+use crate::commands::info::{ArchiveInfo, DatasetInfo};
 
 #[derive(Args)]
 pub struct Info {
@@ -33,14 +33,12 @@ pub fn info(arguments: &Info) -> Result<ExitCode> {
 }
 
 fn describe(source: &Source, arguments: &Info) -> Result<String> {
-    Ok(match source.contents()? {
-        Contents::Archive(catalogue) => {
-            let info = ArchiveInfo::of(&catalogue, &source.name);
-            if arguments.json { info.json() } else { info.text() }
-        }
-        Contents::Data { dataset, .. } => {
-            let info = DatasetInfo::of(&dataset, &source.name)?;
-            if arguments.json { info.json() } else { info.text() }
-        }
-    })
+    let directory = source.target.plain_directory()?;
+    if !directory.has_dataset() {
+        let info = ArchiveInfo::of(&*directory.catalogue()?, &source.name);
+        return Ok(if arguments.json { info.json() } else { info.text() });
+    }
+    let dataset = directory.dataset()?;
+    let info = DatasetInfo::of(&dataset, &source.name)?;
+    Ok(if arguments.json { info.json() } else { info.text() })
 }

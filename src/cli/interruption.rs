@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nix::sys::signal::{SigSet, Signal, raise};
 use parking_lot::Mutex;
 
-use crate::base::{Result, process};
+use crate::base::Result;
 
 pub struct Interruption {
     unfinished: Arc<Mutex<Option<PathBuf>>>,
@@ -16,7 +16,7 @@ impl Interruption {
     /// Call this before any thread is started, since each must leave the signals to ours.
     pub fn catch() -> Result<Self> {
         // What `nohup` has set to be ignored stays ignored.
-        let ignored = process::status(std::process::id()).map_or(0, |status| status.sigign);
+        let ignored = ignored_signals().unwrap_or(0);
         let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter();
         let signals: SigSet =
             signals.filter(|&signal| ignored >> (signal as u32 - 1) & 1 == 0).collect();
@@ -47,6 +47,14 @@ impl Interruption {
         *unfinished = Some(path_of(&new).into());
         Ok(new)
     }
+}
+
+/// A mask with a bit for each signal. `None` without /proc.
+fn ignored_signals() -> Option<u64> {
+    let status = std::fs::read("/proc/self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    u64::from_str_radix(mask.trim(), 16).ok()
 }
 
 /// A directory that is still being written to may take several tries.

@@ -12,7 +12,6 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
-use super::args::Command;
 use crate::base::text::one_line;
 
 /// syslog's facility for daemons.
@@ -20,22 +19,18 @@ const LOG_DAEMON: u8 = 3 << 3;
 
 static TO_SYSLOG: AtomicBool = AtomicBool::new(false);
 
-pub fn start(command: &Command) {
-    // Only a daemon logs what is merely of interest.
-    let ours = if matches!(command, Command::Mount(_)) { Level::INFO } else { Level::WARN };
-    // These show a dataset's warnings themselves.
-    let shows_warnings =
-        matches!(command, Command::Info(_) | Command::Convert(_) | Command::Export(_));
-    let of_the_tree = if shows_warnings { Level::ERROR } else { ours };
+pub fn start() {
     // fuser warns of every call that a file system leaves out, as this one does on purpose.
     let wanted = Targets::new()
-        .with_target("cdffs", ours)
-        .with_target("cdffs::namespace", of_the_tree)
+        .with_target("cdffs", Level::WARN)
+        // Only a daemon logs what is merely of interest.
+        .with_targets([("cdffs::mount", Level::INFO), ("cdffs::cli::mounting::mount", Level::INFO)])
         .with_default(Level::ERROR);
     tracing_subscriber::registry().with(Lines).with(wanted).init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
 }
 
+#[cfg(feature = "mount")]
 pub fn use_syslog() {
     TO_SYSLOG.store(true, Relaxed);
 }

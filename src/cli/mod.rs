@@ -1,40 +1,34 @@
 //! The command line.
 
 mod args;
-mod backup;
 mod check;
 mod convert;
-mod daemon;
 mod export;
-mod files;
 mod generate;
 mod info;
 mod interruption;
 mod logging;
-mod mount;
-mod mount_options;
-mod mount_point;
+#[cfg(feature = "mount")]
+mod mounting;
 mod omissions;
 mod output;
 mod progress;
 mod remote_flags;
 mod source;
-mod status;
-mod variables;
 
 use std::process::ExitCode;
 
 use args::Command;
+#[cfg(feature = "mount")]
+use mounting::{mount, status, variables};
 use output::complain;
-use variables::IfPointedTo;
 
 use crate::base::Result;
-use crate::file::save::Proof;
 use crate::time::leap;
 
 pub fn main() -> ExitCode {
     let command = args::parse();
-    logging::start(&command);
+    logging::start();
     match leap::load_from_environment().and_then(|()| run(command)) {
         Ok(code) => code,
         Err(error) => {
@@ -46,21 +40,23 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Mount(arguments) => mount::mount(arguments),
-        Command::Unmount { mountpoint } => status::unmount(&mountpoint),
-        Command::Status { path, json } => status::show(&path, json),
-        Command::Check { paths, force, json, remote } => {
-            let proof = if force { Proof::UserSaysSo } else { Proof::Required };
-            check::check(&remote.locator(), &paths, proof, json)
-        }
+        Command::Check(arguments) => check::check(&arguments),
         Command::Info(arguments) => info::info(&arguments),
         Command::Convert(arguments) => convert::convert(&arguments),
         Command::Export(arguments) => export::export(&arguments),
-        Command::Rm { cdf, variables, force } => {
-            let if_pointed_to = if force { IfPointedTo::Delete } else { IfPointedTo::Refuse };
-            variables::remove(&cdf, &variables, if_pointed_to)
-        }
-        Command::Mv { cdf, old, new } => variables::rename(&cdf, &old, &new),
         Command::Generate { what } => generate::generate(what),
+        #[cfg(feature = "mount")]
+        Command::Mount(arguments) => mount::mount(arguments),
+        #[cfg(feature = "mount")]
+        Command::Unmount { mountpoint } => status::unmount(&mountpoint),
+        #[cfg(feature = "mount")]
+        Command::Status { path, json } => status::show(&path, json),
+        #[cfg(feature = "mount")]
+        Command::Rm { cdf, variables, force } => {
+            use variables::IfPointedTo::{Delete, Refuse};
+            variables::remove(&cdf, &variables, if force { Delete } else { Refuse })
+        }
+        #[cfg(feature = "mount")]
+        Command::Mv { cdf, old, new } => variables::rename(&cdf, &old, &new),
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::output::complain;
+use crate::commands::info::omission;
 use crate::dataset::{Dataset, LeftOut};
-use crate::serve::info::omission;
 
 const MAX_LINES: usize = 20;
 

@@ -18,8 +18,3 @@ pub fn print(text: &[u8]) -> Result<()> {
         _ => Ok(()),
     }
 }
-
-/// `1 save`, `2 saves`.
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}

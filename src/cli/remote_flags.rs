@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use clap::{Args, ValueHint};
 
+use crate::cache::Cache;
 use crate::store::{Locator, RemoteSettings};
+use std::sync::Arc;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "For a source that is a URL")]
@@ -31,22 +33,22 @@ pub struct RemoteFlags {
 }
 
 impl RemoteFlags {
-    pub fn locator(&self) -> Locator {
-        Locator::new(RemoteSettings {
+    pub fn locator(&self, cache: &Arc<Cache>) -> Locator {
+        let settings = RemoteSettings {
             cache_directory: self.cache_dir.clone(),
             disk_cache_size: self.disk_cache_size,
             refresh: self.refresh,
             offline: self.offline,
             connections: self.connections,
             requester_pays: self.requester_pays,
-        })
+        };
+        Locator::new(settings, cache)
     }
 
     /// Takes a word of `-o`, and says whether it is known.
-    pub fn apply(&mut self, word: &str) -> Result<bool, String> {
-        let (key, value) =
-            word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
-        match (&*key.replace('-', "_"), value) {
+    #[cfg(feature = "mount")]
+    pub fn apply(&mut self, key: &str, value: Option<&str>) -> Result<bool, String> {
+        match (key, value) {
             ("cache_dir", Some(directory)) => self.cache_dir = Some(directory.into()),
             ("disk_cache_size", Some(size)) => self.disk_cache_size = parse_budget(size)?,
             ("refresh", Some(time)) => self.refresh = parse_time(time)?,

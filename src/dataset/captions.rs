@@ -9,7 +9,7 @@ use crate::base::text::decode;
 use crate::cdf::Number;
 
 /// A record of text that is bigger than this is no list of labels or units.
-const MOST_TEXT_BYTES: u64 = 16 << 20;
+const MAX_TEXT_BYTES: u64 = 16 << 20;
 
 impl Description {
     /// A line on what the variable is.
@@ -113,7 +113,7 @@ impl Variable {
 
     /// The strings of the first record, without their padding. Numbers have none.
     pub fn first_texts(&self) -> Result<Vec<String>> {
-        if !self.ty.is_text() || self.records == 0 || self.record_bytes() > MOST_TEXT_BYTES {
+        if !self.ty.is_text() || self.records == 0 || self.record_bytes() > MAX_TEXT_BYTES {
             return Ok(Vec::new());
         }
         let record = self.values.open()?.to_vec(0..self.record_bytes())?;

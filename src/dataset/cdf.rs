@@ -10,26 +10,34 @@ use super::values::{Cdf, Dataset, Values, Variable};
 use super::warning::Warning;
 use crate::base::{Error, Id, Result};
 use crate::cdf::Header;
-use crate::file::{StoredVariable, Version};
+use crate::file::{Snapshot, StoredVariable};
 use crate::store::Caller;
 
 impl Dataset {
     /// What a CDF's own directory shows, with the caller's rights.
-    pub fn of(caller: &Caller, version: &Arc<Version>) -> Result<Self> {
-        let header = version.header(caller)?;
-        let mut schema = Schema::of_header(&header, version.envelope.compression());
+    pub fn of(caller: &Caller, snapshot: &Arc<Snapshot>) -> Result<Arc<Self>> {
+        snapshot
+            .cache()
+            .metadata
+            .get_or_make(snapshot.id().with(caller), || Self::read(caller, snapshot))
+    }
+
+    fn read(caller: &Caller, snapshot: &Arc<Snapshot>) -> Result<Self> {
+        let header = snapshot.header(caller)?;
+        let mut schema = Schema::of_header(&header, snapshot.envelope.compression());
         schema.variables.assign_axes(Lengths::MustAgree);
         let numbers = 0..header.variables.len();
-        let warning = leap_second_warning(caller, version, &header, numbers.clone())?;
+        let warning = leap_second_warning(caller, snapshot, &header, numbers.clone())?;
         schema.warnings.extend(warning.map(Warning::from));
-        schema.fingerprint = version.fingerprint();
-        let stored = numbers.map(|number| version.variable(&header, number));
+        schema.fingerprint = snapshot.fingerprint();
+        let stored = numbers.map(|number| snapshot.variable(&header, number));
         let values = stored.map(|stored| Values::of_stored(caller, stored)).collect();
 
-        let mut dataset = Self::new(version.id(), schema, values);
-        dataset.cdf = Some(Cdf { version: version.clone(), header });
-        let (caller, version) = (caller.clone(), version.clone());
-        dataset.find_damage = Some(Arc::new(move || version.problems(&caller)));
+        let mut dataset = Self::new(snapshot.id(), schema, values);
+        dataset.version = snapshot.version();
+        dataset.cdf = Some(Cdf { snapshot: snapshot.clone(), header });
+        let (caller, snapshot) = (caller.clone(), snapshot.clone());
+        dataset.find_damage = Some(Arc::new(move || snapshot.problems(&caller)));
         Ok(dataset)
     }
 
@@ -37,7 +45,7 @@ impl Dataset {
     /// its values and costs next to nothing. `None` if it takes [`Self::of`] to find the variable.
     pub fn of_one_variable(
         caller: &Caller,
-        version: &Arc<Version>,
+        snapshot: &Arc<Snapshot>,
         outline: &Header,
         stem: &str,
     ) -> Option<Self> {
@@ -46,13 +54,13 @@ impl Dataset {
         let number = outline.number_of(&name)?;
         let stored = &outline.variables[number];
 
-        let mut dataset = Self::new(version.id(), Schema::default(), Vec::new());
-        let warning = leap_second_warning(caller, version, outline, [number]).ok()?;
+        let mut dataset = Self::new(snapshot.id(), Schema::default(), Vec::new());
+        let warning = leap_second_warning(caller, snapshot, outline, [number]).ok()?;
         dataset.schema.warnings.extend(warning.map(Warning::from));
         let description = Description::without_attributes(stored).into();
         dataset.push(Variable {
             schema: dataset.schema.variables.next(&name, stored.records(), description),
-            values: Values::of_stored(caller, version.variable(outline, number)),
+            values: Values::of_stored(caller, snapshot.variable(outline, number)),
         });
         Some(dataset)
     }
@@ -66,7 +74,7 @@ impl Dataset {
 
 impl Values {
     pub fn of_stored(caller: &Caller, stored: StoredVariable) -> Self {
-        let (caller, cache) = (caller.clone(), stored.version().resources().cache.clone());
+        let (caller, cache) = (caller.clone(), stored.snapshot.cache().clone());
         Self::new(stored.id(), &cache, move || stored.open(&caller))
     }
 }

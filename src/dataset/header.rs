@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::schema::{
-    Attribute, Description, FileFacts, GlobalAttribute, Schema, Storage, Variables,
+    Attribute, Description, FileMetadata, GlobalAttribute, Schema, Storage, Variables,
 };
 use crate::base::text::decode;
 use crate::cdf::{self, Compression, Header, Value};
@@ -25,7 +25,7 @@ impl Schema {
     /// `compression` is that of the whole file.
     pub fn of_header(header: &Header, compression: Compression) -> Self {
         let variables = Variables::of_header(header);
-        let file = Some(Arc::new(FileFacts::of_header(header, compression)));
+        let file = Some(Arc::new(FileMetadata::of_header(header, compression)));
         Self { file, variables, ..Self::default() }
     }
 }
@@ -48,7 +48,7 @@ impl Variables {
     }
 }
 
-impl FileFacts {
+impl FileMetadata {
     pub fn of_header(header: &Header, compression: Compression) -> Self {
         let attributes = global_attributes(header).into_iter().map(|shown| GlobalAttribute {
             name: shown.key,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::base::Result;
 use crate::cdf::{DataType, Header};
-use crate::file::{StoredVariable, Version};
+use crate::file::{Snapshot, StoredVariable};
 use crate::store::Caller;
 use crate::time::leap;
 
@@ -17,7 +17,7 @@ const NO_DATE: i32 = 30_000_000;
 /// read only if the writer's table was older than ours. `header` may be the version's outline.
 pub fn leap_second_warning(
     caller: &Caller,
-    version: &Arc<Version>,
+    snapshot: &Arc<Snapshot>,
     header: &Header,
     numbers: impl IntoIterator<Item = usize>,
 ) -> Result<Option<String>> {
@@ -33,7 +33,7 @@ pub fn leap_second_warning(
         if header.variables[number].ty != DataType::Tt2000 {
             continue;
         }
-        let latest = match latest_time(caller, &version.variable(header, number)) {
+        let latest = match latest_time(caller, &snapshot.variable(header, number)) {
             // Whoever reads the variable learns of it.
             Err(error) if error.is_damage() => continue,
             other => other?,
@@ -51,8 +51,7 @@ pub fn leap_second_warning(
 
 /// The latest of a TT2000 variable's last values. Fill and pad lie before any time.
 fn latest_time(caller: &Caller, variable: &StoredVariable) -> Result<Option<i64>> {
-    let start = variable.size().saturating_sub(TAIL_BYTES);
-    let mut tail = vec![0; (variable.size() - start) as usize];
-    variable.open(caller)?.copy(start, &mut tail)?;
+    let size = variable.storage.size();
+    let tail = variable.open(caller)?.to_vec(size.saturating_sub(TAIL_BYTES)..size)?;
     Ok(tail.as_chunks().0.iter().copied().map(i64::from_le_bytes).max())
 }

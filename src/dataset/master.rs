@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::axes::Lengths;
 use super::axes::check_length;
-use super::schema::{Description, FileFacts, Schema, VariableSchema, Variables};
+use super::schema::{Description, FileMetadata, Schema, VariableSchema, Variables};
 use super::values::{Dataset, Values, Variable};
 use crate::base::{Id, Result, error};
-use crate::file::{StoredVariable, Version};
+use crate::cache::Weigh;
+use crate::file::{Snapshot, StoredVariable};
 use crate::store::Caller;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +20,7 @@ pub enum Precedence {
 }
 
 pub struct Master {
-    pub id: Id,
+    snapshot: Arc<Snapshot>,
     pub name: String,
     pub precedence: Precedence,
     pub schema: Schema,
@@ -126,22 +127,32 @@ fn amend_variable(
     (variable, Origin::Refilled(own_place, own.description.clone()))
 }
 
+impl Weigh for Master {
+    fn weight(&self) -> u64 {
+        self.schema.weight()
+    }
+}
+
 impl Master {
+    pub fn id(&self, id_of: fn(&Snapshot) -> Id) -> Id {
+        id_of(&self.snapshot).with((&self.name, self.precedence))
+    }
+
     pub fn read(
         caller: &Caller,
-        version: &Arc<Version>,
+        snapshot: &Arc<Snapshot>,
         name: String,
         precedence: Precedence,
     ) -> Result<Self> {
-        let header = version.header(caller)?;
+        let header = snapshot.header(caller)?;
         if let Some(damage) = header.damage.first() {
             return Err(error!(Damaged, "{damage}"));
         }
-        let mut schema = Schema::of_header(&header, version.envelope.compression());
-        schema.fingerprint = version.fingerprint().with_bytes(&name).with_number(precedence as u64);
-        let stored = (0..header.variables.len()).map(|number| version.variable(&header, number));
-        let id = version.id().with((&name, precedence));
-        Ok(Self { id, name, precedence, schema, stored: stored.collect() })
+        let mut schema = Schema::of_header(&header, snapshot.envelope.compression());
+        schema.fingerprint =
+            snapshot.fingerprint().with_bytes(&name).with_number(precedence as u64);
+        let stored = (0..header.variables.len()).map(|number| snapshot.variable(&header, number));
+        Ok(Self { snapshot: snapshot.clone(), name, precedence, schema, stored: stored.collect() })
     }
 
     /// Amends all of a schema but its variables, which have been amended already.
@@ -161,7 +172,7 @@ impl Master {
         }
     }
 
-    fn amend_globals(&self, own: &mut FileFacts, model: &FileFacts) {
+    fn amend_globals(&self, own: &mut FileMetadata, model: &FileMetadata) {
         for attribute in model.attributes.iter().filter(|model| !model.entries.is_empty()) {
             match own.attributes.iter_mut().find(|own| own.name == attribute.name) {
                 Some(own) if self.precedence == Precedence::Wins || own.entries.is_empty() => {

@@ -1,46 +1,41 @@
 //! Variables and attributes behind one interface: a CDF, a merge of CDFs, and the views of either.
 //!
 //! A [`Schema`] is plain data, and a [`Dataset`] adds where the values come from. Each view is a
-//! function from one dataset to another, and [`Datasets`] applies those that a path names.
+//! function from one dataset to another, and [`resolve`] applies those that a path names.
 
 pub mod axes;
 mod captions;
 mod cdf;
-mod datasets;
 pub mod fill;
-mod fit;
 pub mod header;
 mod leap_seconds;
-mod limits;
-mod mask;
 mod master;
 mod masters;
-mod merge;
-mod range;
+pub mod merge;
 mod refusal;
 pub mod replace;
+mod resolve;
 mod retype;
 pub mod schema;
+mod sources;
 pub mod stems;
 mod stretches;
 mod tables;
-mod time_range;
 pub mod times;
-mod unix;
 pub mod values;
-mod view_path;
+mod views;
 mod warning;
 
-pub use datasets::{Base, Datasets, Resolved};
 pub use leap_seconds::leap_second_warning;
-pub use limits::LIMITS;
+pub use resolve::{Base, resolve, viewable};
 pub use schema::{
-    Attribute, Description, FileFacts, GlobalAttribute, LeftOut, Mask, Schema, SourceFacts,
+    Attribute, Description, FileMetadata, GlobalAttribute, LeftOut, Mask, Schema, SourceRecords,
     Storage, VariableSchema, Variables,
 };
-pub use time_range::TimeRange;
+pub use sources::Sources;
 pub use values::{Cdf, Dataset, Values, Variable};
-pub use view_path::ViewPath;
+pub use views::limits::LIMITS;
+pub use views::{TimeRange, ViewPath};
 pub use warning::Warning;
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::values::Variable;
 use crate::base::Result;
 use crate::base::simd::vectorised;
+use crate::cache::{ContentRef, Recipe};
 use crate::cdf::{DataType, Scalar};
-use crate::content::{Recipe, Shared};
 
 impl Variable {
     /// The variable with each value that is fill turned into `new`, a value of its type.
@@ -75,7 +75,7 @@ impl Replacement {
 }
 
 struct Replaced {
-    values: Shared,
+    values: ContentRef,
     replacement: Replacement,
 }
 

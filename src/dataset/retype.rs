@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::base::Result;
 use crate::base::bytes::repeat;
+use crate::cache::{Cache, ContentRef, Recipe, with_scratch};
 use crate::cdf::{DataType, Number};
-use crate::content::{Cache, Recipe, Shared, with_scratch};
 use crate::dataset::replace::value_around;
 use crate::dataset::schema::Description;
 use crate::dataset::values::{Values, Variable};
@@ -110,7 +110,7 @@ impl Conversion {
 
 struct Retyped {
     cache: Arc<Cache>,
-    values: Shared,
+    values: ContentRef,
     conversion: Conversion,
 }
 
@@ -147,7 +147,7 @@ fn padded(values: &Values, short: u64, long: u64, padding: Vec<u8>) -> Values {
 
 struct Padded {
     cache: Arc<Cache>,
-    values: Shared,
+    values: ContentRef,
     short: u64,
     long: u64,
     padding: Vec<u8>,
@@ -199,7 +199,7 @@ pub fn repeated(record: &Values, size: u64) -> Values {
 }
 
 struct Repeated {
-    record: Shared,
+    record: ContentRef,
     size: u64,
 }
 
@@ -231,8 +231,8 @@ impl Recipe for Repeated {
 mod tests {
     use super::*;
     use crate::base::Id;
+    use crate::cache::Memory;
     use crate::cdf::DataType::*;
-    use crate::content::Memory;
     use crate::dataset::fill;
     use crate::dataset::schema::Variables;
 

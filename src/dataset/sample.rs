@@ -8,8 +8,8 @@ use super::axes::Lengths;
 use super::schema::{Description, Schema};
 use super::values::{Dataset, Values, Variable};
 use crate::base::Id;
+use crate::cache::{Cache, Memory};
 use crate::cdf::{DataType, Value};
-use crate::content::{Cache, Memory};
 
 static CACHE: LazyLock<Arc<Cache>> = LazyLock::new(|| Cache::new(16 << 20, 1).unwrap());
 

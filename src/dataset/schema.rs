@@ -10,15 +10,16 @@ use super::stems;
 use super::warning::Warning;
 use crate::base::Fingerprint;
 use crate::cdf::{self, Compression, DataType, Sparse, Value};
+use crate::store::Stat;
 
 /// A CDF, a merge of CDFs, or a view of either.
 #[derive(Clone, Default)]
 pub struct Schema {
     /// Of the CDF, or of a merge's newest file. `None` if no file can be read.
-    pub file: Option<Arc<FileFacts>>,
+    pub file: Option<Arc<FileMetadata>>,
     pub variables: Variables,
     /// The files of a merge.
-    pub sources: Option<Vec<SourceFacts>>,
+    pub sources: Option<Vec<SourceRecords>>,
     /// The name of the master file that was applied.
     pub master: Option<String>,
     /// What a view leaves out, and why. `None` in a CDF's own directory.
@@ -28,11 +29,13 @@ pub struct Schema {
     pub warnings: Vec<Warning>,
     /// Of the sources' relative names, sizes and mtimes, which are alike on every host.
     pub fingerprint: Fingerprint,
+    /// Of a merge's newest file, whose owner, mode and time the merge's files show.
+    pub newest: Option<Stat>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FileFacts {
-    pub version: cdf::Version,
+pub struct FileMetadata {
+    pub version: cdf::FormatVersion,
     pub encoding: &'static str,
     pub column_major: bool,
     pub compression: Compression,
@@ -50,7 +53,7 @@ pub struct GlobalAttribute {
 
 /// What one file gives to a merge, along its longest time axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceFacts {
+pub struct SourceRecords {
     pub file: String,
     pub records: u64,
     /// Records that the merge takes from another file instead.
@@ -163,7 +166,19 @@ impl Schema {
             errors: self.errors.clone(),
             warnings: self.warnings.clone(),
             fingerprint: self.fingerprint,
+            newest: self.newest,
         }
+    }
+
+    /// About what this keeps in memory.
+    pub fn weight(&self) -> u64 {
+        let entries =
+            self.file.iter().flat_map(|file| &file.attributes).flat_map(|one| &one.entries);
+        let of_globals: usize = entries.flatten().map(|entry| 80 + entry.bytes.len()).sum();
+        let of_variables: u64 = self.variables.iter().map(|variable| 500 + variable.weight()).sum();
+        let files =
+            self.sources.as_ref().map_or(0, Vec::len) + self.left_out.as_ref().map_or(0, Vec::len);
+        4096 + of_variables + (of_globals + 200 * (files + self.warnings.len())) as u64
     }
 }
 
@@ -288,7 +303,7 @@ impl Deref for VariableSchema {
 impl Description {
     /// One uncompressed value a record, without attributes.
     pub fn new(ty: DataType) -> Self {
-        let pad = ty.default_pad(1, cdf::Version::NEW_FILES);
+        let pad = ty.default_pad(1, cdf::FormatVersion::NEW_FILES);
         let storage = Storage { compression: Compression::None, sparse: Sparse::None, pad };
         let (dims, attributes) = Default::default();
         Self { ty, elements: 1, dims, record_varying: true, storage, attributes }
@@ -357,7 +372,7 @@ impl Description {
     /// Gives it another type, with that type's default pad value.
     pub fn set_type(&mut self, ty: DataType, elements: u32) {
         (self.ty, self.elements) = (ty, elements);
-        self.storage.pad = ty.default_pad(elements as usize, cdf::Version::NEW_FILES);
+        self.storage.pad = ty.default_pad(elements as usize, cdf::FormatVersion::NEW_FILES);
     }
 
     /// About what this takes in memory.

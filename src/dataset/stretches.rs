@@ -9,7 +9,7 @@ use super::times::read_times;
 use super::values::Variable;
 use crate::base::Result;
 use crate::base::simd::vectorised;
-use crate::content::{Cache, LookAhead, Recipe, Shared};
+use crate::cache::{Cache, ContentRef, LookAhead, Recipe};
 use crate::time::NAT;
 
 /// The records in a stretch.
@@ -81,9 +81,9 @@ fn records_of(stretch: u64, records: u64) -> Range<u64> {
 
 struct Summaries {
     cache: Arc<Cache>,
-    times: Shared,
+    times: ContentRef,
     /// What the times are made from, which is worth decoding ahead.
-    stored: Shared,
+    stored: ContentRef,
     records: u64,
 }
 

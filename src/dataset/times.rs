@@ -8,8 +8,8 @@ use super::replace::value_around;
 use super::schema::Description;
 use super::values::{Values, Variable};
 use crate::base::Result;
+use crate::cache::{Cache, ContentRef, Recipe, with_scratch};
 use crate::cdf::{DataType, Number, Scalar};
-use crate::content::{Cache, Recipe, Shared, with_scratch};
 use crate::time::{NAT, SECOND, TimeType, real_to_unix};
 
 /// The units of times that are numbers, in nanoseconds, with their spellings.
@@ -70,7 +70,7 @@ impl Variable {
 }
 
 /// Reads some of the values of [`Variable::times`].
-pub fn read_times(times: &Shared, records: Range<u64>) -> Result<Vec<i64>> {
+pub fn read_times(times: &ContentRef, records: Range<u64>) -> Result<Vec<i64>> {
     let mut values = vec![0; (records.end - records.start) as usize];
     times.copy(8 * records.start, bytemuck::cast_slice_mut(&mut values))?;
     Ok(values.into_iter().map(i64::from_le).collect())
@@ -78,7 +78,7 @@ pub fn read_times(times: &Shared, records: Range<u64>) -> Result<Vec<i64>> {
 
 struct Times {
     cache: Arc<Cache>,
-    values: Shared,
+    values: ContentRef,
     ty: DataType,
     /// For a Unix time, the nanoseconds in its unit, and the values that are no time.
     unit: i64,

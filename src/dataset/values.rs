@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::schema::{Schema, VariableSchema};
 use super::warning::Warning;
 use crate::base::{Error, Id, Result, error};
+use crate::cache::Weigh;
+use crate::cache::{Cache, ContentRef, Recipe, Sequential};
 use crate::cdf::Header;
-use crate::content::{Cache, Recipe, Sequential, Shared};
-use crate::file::Version;
+use crate::file::Snapshot;
 
 /// The way to one variable's values: little endian, row major, record after record.
 #[derive(Clone)]
@@ -21,20 +22,20 @@ pub struct Values {
     pub exact_times: Option<Arc<Values>>,
     /// Why these values, and all that are made from them, cannot be right.
     refusal: Option<Arc<Error>>,
-    open: Arc<dyn Fn() -> Result<Shared> + Send + Sync>,
+    open: Arc<dyn Fn() -> Result<ContentRef> + Send + Sync>,
 }
 
 impl Values {
     pub fn new(
         id: Id,
         cache: &Arc<Cache>,
-        open: impl Fn() -> Result<Shared> + Send + Sync + 'static,
+        open: impl Fn() -> Result<ContentRef> + Send + Sync + 'static,
     ) -> Self {
         Self { id, cache: cache.clone(), exact_times: None, refusal: None, open: Arc::new(open) }
     }
 
     /// Fails if the values are refused, or an index already shows damage.
-    pub fn open(&self) -> Result<Shared> {
+    pub fn open(&self) -> Result<ContentRef> {
         self.check_refusal()?;
         (self.open)()
     }
@@ -55,7 +56,7 @@ impl Values {
     pub fn rearranged(
         &self,
         how: impl std::hash::Hash,
-        rearrange: impl Fn(Shared) -> Shared + Send + Sync + 'static,
+        rearrange: impl Fn(ContentRef) -> ContentRef + Send + Sync + 'static,
     ) -> Self {
         let open = self.open.clone();
         let values = Self::new(self.id.with(how), &self.cache, move || open().map(&rearrange));
@@ -66,7 +67,7 @@ impl Values {
     pub fn computed<R: Recipe>(
         &self,
         how: impl std::hash::Hash,
-        recipe: impl Fn(Shared) -> R + Send + Sync + 'static,
+        recipe: impl Fn(ContentRef) -> R + Send + Sync + 'static,
     ) -> Self {
         let (id, cache, open) = (self.id.with(how), self.cache.clone(), self.open.clone());
         let values = Self::new(id, &self.cache, move || Ok(cache.content(id, recipe(open()?))));
@@ -102,7 +103,7 @@ impl Deref for Variable {
 /// The CDF behind its own directory, whose variables are in the same order as the dataset's.
 #[derive(Clone)]
 pub struct Cdf {
-    pub version: Arc<Version>,
+    pub snapshot: Arc<Snapshot>,
     pub header: Arc<Header>,
 }
 
@@ -114,6 +115,8 @@ pub type FindDamage = Arc<dyn Fn() -> Result<Vec<String>> + Send + Sync>;
 pub struct Dataset {
     /// Equal ids mean equal bytes in every file made from the dataset.
     pub id: Id,
+    /// Changes when its files are seen to, and unlike the id, not for reading them anew.
+    pub version: Id,
     pub schema: Schema,
     /// `None` for a merge or a view.
     pub cdf: Option<Cdf>,
@@ -128,7 +131,7 @@ impl Dataset {
     /// `values` are those of the schema's variables, in their order.
     pub fn new(id: Id, schema: Schema, values: Vec<Values>) -> Self {
         assert_eq!(schema.variables.len(), values.len(), "each variable has its values");
-        Self { id, schema, cdf: None, find_damage: None, without_limits: None, values }
+        Self { id, version: id, schema, cdf: None, find_damage: None, without_limits: None, values }
     }
 
     /// Adds a variable whose name and stem are not taken.
@@ -193,12 +196,10 @@ impl Dataset {
     fn damage(&self) -> Result<Vec<String>> {
         self.find_damage.as_ref().map_or(Ok(Vec::new()), |find| find())
     }
+}
 
-    /// About what this keeps in memory.
-    pub fn weight(&self) -> u64 {
-        let sources = self.schema.sources.as_ref().map_or(0, Vec::len) as u64;
-        let variables = self.schema.variables.iter().map(|variable| 300 + variable.weight());
-        let header = self.cdf.as_ref().map_or(0, |cdf| 2 * cdf.header.bytes);
-        4096 + header + 200 * sources + variables.sum::<u64>()
+impl Weigh for Dataset {
+    fn weight(&self) -> u64 {
+        self.schema.weight()
     }
 }

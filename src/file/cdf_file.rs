@@ -1,217 +1,198 @@
-//! One CDF as it is now, and the versions of it that readers hold.
-//!
-//! [`CdfFile`] alone decides which revision is current. Its locks are taken in this order: `turn`,
-//! the lock on the source file, `overwriting`, `current`. The last is never held across a call to
-//! the store.
+//! One CDF under all its names. It alone decides which generation is current.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::parts::Parts;
-use super::resources::Resources;
-use super::revision::Revision;
-use super::source::Source;
-use crate::base::{Error, Fingerprint, Id, Result};
-use crate::cdf::envelope::Envelope;
-use crate::store::{Distance, Stat, Store};
+use super::files::Resources;
+use super::generation::{Generation, Touched};
+use super::source::SourceFile;
+use super::{Snapshot, StorePath};
+use crate::base::{Error, Result};
+use crate::cache::Weigh;
+use crate::cdf::envelope::{self, Envelope};
+use crate::store::{Caller, Stat, StoreFile};
 
-/// There is one for all the names of a file.
+#[derive(Default)]
 pub struct CdfFile {
-    pub(super) resources: Arc<Resources>,
-    /// Held while a change is made from the current version, and saved.
-    pub(super) turn: Mutex<()>,
-    /// Held while the file is overwritten, and while a new version is read.
-    pub(super) overwriting: Mutex<()>,
+    /// Held while the file is overwritten, and while a new snapshot is read.
+    overwriting: Mutex<()>,
     current: Mutex<Option<Current>>,
-    pub(super) interruption: Mutex<Option<Interruption>>,
-}
-
-/// A save of our own that failed, and left the file marked.
-pub(super) struct Interruption {
-    pub lineage: Id,
-    pub cause: Error,
 }
 
 struct Current {
-    revision: Arc<Revision>,
-    /// One for each path that the revision was found by.
-    versions: Vec<Weak<Version>>,
-    /// Why the revision is no CDF.
+    generation: Arc<Generation>,
+    /// One for each path that the file was opened by.
+    snapshots: Vec<Weak<Snapshot>>,
+    /// Why nothing of it can be read.
     damage: Option<Error>,
-    /// The file as it was when it was last opened, and so its rights were last checked.
-    opened_as: Option<Stat>,
 }
 
-/// What is known of a file without reading it.
-pub(super) enum Known {
-    Version(Arc<Version>),
-    Damage(Error),
-    Nothing,
+/// What reading the start of a file has shown.
+pub enum FirstRead {
+    Snapshot(Arc<Snapshot>),
+    /// It may be in the middle of a save. The error stands if it is not.
+    NoCdf(Error),
+    /// It was written meanwhile. Nobody has seen this generation, so the next will do as well.
+    Changed,
 }
 
-/// One revision of a CDF, as found by one path. It is small, and holds no descriptor. Every read
-/// checks afterwards that the file is still this revision, so versions never mix.
-pub struct Version {
-    pub(super) file: Arc<CdfFile>,
-    pub(super) source: Source,
-    /// Whether the file is gzip around a CDF, whatever its name.
-    pub(super) is_gz: bool,
-    pub envelope: Envelope,
-    pub(super) parts: Parts,
-    pub(super) findings: Findings,
-}
+/// Keeps the knowledge that a file is damaged. A sound one is kept by its outline.
+struct DamagedFile(#[expect(dead_code, reason = "it is only held")] Arc<CdfFile>);
 
-/// What has been learnt of a version's damage.
-#[derive(Default)]
-pub(super) struct Findings {
-    pub checksum: OnceLock<Result<()>>,
-    pub survey: OnceLock<Vec<String>>,
-    /// What showed only when values were decoded.
-    pub decoding: Mutex<Vec<String>>,
-}
-
-impl Current {
-    fn of(revision: Revision) -> Self {
-        Self { revision: Arc::new(revision), versions: Vec::new(), damage: None, opened_as: None }
-    }
-
-    fn known_at(&self, path: &Path) -> Known {
-        if let Some(damage) = &self.damage {
-            return Known::Damage(damage.clone());
-        }
-        let mut versions = self.versions.iter().filter_map(Weak::upgrade);
-        let version = versions.find(|version| version.path().as_os_str() == path.as_os_str());
-        version.map_or(Known::Nothing, Known::Version)
-    }
-
-    fn matches(&self, stat: &Stat) -> bool {
-        !self.revision.is_superseded() && self.revision.matches(stat)
+impl Weigh for DamagedFile {
+    fn weight(&self) -> u64 {
+        1024
     }
 }
 
 impl CdfFile {
-    pub(super) fn new(resources: Arc<Resources>) -> Self {
-        Self {
-            resources,
-            turn: Mutex::default(),
-            overwriting: Mutex::default(),
-            current: Mutex::default(),
-            interruption: Mutex::default(),
-        }
-    }
-
-    /// For a file that has only been looked at: nothing, unless even its rights are unchanged.
-    pub(super) fn known_if_untouched(&self, path: &Path, stat: &Stat) -> Known {
-        match &*self.current.lock() {
-            Some(current) if current.opened_as == Some(*stat) && current.matches(stat) => {
-                current.known_at(path)
+    /// The snapshot of a file with this `stat`, if it needs no reading.
+    pub fn cached(
+        &self,
+        caller: &Caller,
+        path: &Path,
+        stat: &Stat,
+    ) -> Result<Option<Arc<Snapshot>>> {
+        let found = match &*self.current.lock() {
+            Some(current) if current.generation.is_trusted_for(stat) => {
+                if let Some(damage) = &current.damage {
+                    return Err(damage.clone());
+                }
+                let mut snapshots = current.snapshots.iter().filter_map(Weak::upgrade);
+                snapshots.find(|snapshot| snapshot.path().as_os_str() == path.as_os_str())
             }
-            _ => Known::Nothing,
+            _ => None,
+        };
+        match found {
+            Some(snapshot) if snapshot.has_same_parts(caller)? => Ok(Some(snapshot)),
+            _ => Ok(None),
         }
     }
 
-    /// For a file that has just been opened.
-    pub(super) fn known(&self, path: &Path, stat: &Stat) -> Known {
-        match &mut *self.current.lock() {
-            Some(current) if current.matches(stat) => {
-                current.opened_as = Some(*stat);
-                current.known_at(path)
+    /// The snapshot of a file that has just been opened.
+    pub fn snapshot(
+        self: &Arc<Self>,
+        resources: &Arc<Resources>,
+        caller: &Caller,
+        at: StorePath,
+        file: Arc<dyn StoreFile>,
+        mut stat: Stat,
+    ) -> Result<FirstRead> {
+        if let Some(snapshot) = self.cached(caller, at.path, &stat)? {
+            return Ok(FirstRead::Snapshot(snapshot));
+        }
+        let _overwriting = self.overwriting.lock();
+        let last = self.current.lock().as_ref().map(|current| current.generation.clone());
+        if last.is_some() {
+            // A save may have ended, or another thread have read the file, while we waited.
+            stat = file.stat()?;
+            if let Some(snapshot) = self.cached(caller, at.path, &stat)? {
+                return Ok(FirstRead::Snapshot(snapshot));
             }
-            _ => Known::Nothing,
+        }
+
+        let locality = at.store.locality(at.path, &stat);
+        let generation = match last {
+            Some(last) if last.is_trusted_for(&stat) => last,
+            Some(last) => self.move_to(last.next(&*file, stat, locality)?),
+            None => self.move_to(Generation::first(stat, locality, resources.salt)),
+        };
+        let (store, path) = (at.store.clone(), at.path.into());
+        let source = SourceFile { resources: resources.clone(), store, path, locality, generation };
+        let has_changed = || !file.stat().is_ok_and(|now| now.looks_unwritten_since(&stat));
+        match self.read(caller, source, file.clone()) {
+            Err(_) if has_changed() => Ok(FirstRead::Changed),
+            outcome => outcome,
         }
     }
 
-    /// The revision that a look made under `overwriting` shows. If that is not the current one,
-    /// someone else has changed the file, and a new lineage begins.
-    pub(super) fn revision_for(&self, stat: &Stat) -> Arc<Revision> {
+    fn move_to(&self, generation: Generation) -> Arc<Generation> {
+        let generation = Arc::new(generation);
+        let current =
+            Current { generation: generation.clone(), snapshots: Vec::new(), damage: None };
+        *self.current.lock() = Some(current);
+        generation
+    }
+
+    fn read(
+        self: &Arc<Self>,
+        caller: &Caller,
+        source: SourceFile,
+        file: Arc<dyn StoreFile>,
+    ) -> Result<FirstRead> {
+        let bytes = source.adopt(file);
+        let magic = envelope::magic_of(&*bytes)?;
+        if !envelope::is_cdf_or_gzip(&magic) {
+            // Not remembered, since its journal may turn up.
+            return Ok(FirstRead::NoCdf(
+                Envelope::read(&*bytes).expect_err("it has no magic bytes"),
+            ));
+        }
+        let (resources, id) = (source.resources.clone(), source.generation.id);
+        if let Some(recovery) = &resources.options.recovery
+            && source.locality.is_local()
+            && source.generation.saves == 0
+        {
+            recovery.tidy(caller, &source.path);
+        }
+
+        resources.snapshots_read.fetch_add(1, Relaxed);
+        let read = Snapshot::read(caller, self.clone(), source, magic);
         let mut current = self.current.lock();
-        current.take_if(|current| !current.matches(stat));
-        let current = current.get_or_insert_with(|| Current::of(Revision::found(*stat)));
-        current.opened_as = Some(*stat);
-        current.revision.clone()
-    }
-
-    /// Keeps what was read of the current revision. The caller still holds `overwriting`.
-    pub(super) fn remember(&self, read: &Result<Arc<Version>>) {
-        let Some(current) = &mut *self.current.lock() else { return };
-        match read {
-            Ok(version) => {
-                current.versions.retain(|known| known.strong_count() > 0);
-                current.versions.insert(0, Arc::downgrade(version));
+        let current = current.as_mut().expect("its generation has just been made current");
+        match &read {
+            Ok(snapshot) => {
+                current.snapshots.retain(|other| other.strong_count() > 0);
+                current.snapshots.insert(0, Arc::downgrade(snapshot));
             }
-            Err(error) if error.is_damage() => current.damage = Some(error.clone()),
+            Err(error) if error.is_damage() => {
+                current.damage = Some(error.clone());
+                resources.cache.metadata.insert(id, DamagedFile(self.clone()));
+            }
             Err(_) => {}
         }
-    }
-
-    /// Moves on to what our own save has made. The caller still holds `overwriting`.
-    pub(super) fn continue_with(&self, next: Revision) {
-        *self.current.lock() = Some(Current::of(next));
-    }
-
-    pub(super) fn is_current(&self, stat: &Stat) -> bool {
-        self.current.lock().as_ref().is_some_and(|current| current.matches(stat))
-    }
-
-    pub(super) fn has_been_read(&self) -> bool {
-        self.current.lock().is_some()
-    }
-
-    pub(super) fn has_our_save(&self) -> bool {
-        self.current.lock().as_ref().is_some_and(|current| current.revision.is_our_save())
+        read.map(FirstRead::Snapshot)
     }
 }
 
-impl Version {
-    /// Changes with every save.
-    pub fn id(&self) -> Id {
-        self.parts.qualify(self.source.revision.id).with(self.path().as_os_str())
+/// One of our saves, while it overwrites a file. Whoever needs the file waits until it is dropped.
+pub struct Overwrite<'a> {
+    file: &'a CdfFile,
+    source: &'a SourceFile,
+    _overwriting: MutexGuard<'a, ()>,
+}
+
+impl<'a> Overwrite<'a> {
+    pub(super) fn begin(
+        file: &'a CdfFile,
+        source: &'a SourceFile,
+        open: &dyn StoreFile,
+    ) -> Result<Self> {
+        let _overwriting = file.overwriting.lock();
+        // Other CDF libraries take no lock, and this is the last chance to notice them.
+        source.generation.confirm_for_overwrite(open)?;
+        source.generation.lineage.begin_save();
+        Ok(Self { file, source, _overwriting })
     }
 
-    /// The same across our own saves, and for all paths to the file.
-    pub fn lineage(&self) -> Id {
-        self.parts.qualify(self.source.revision.lineage)
+    /// The file is whole again, and has this `stat`.
+    pub fn finish(self, stat: Stat, touched: Option<Touched>) {
+        let SourceFile { generation, locality, .. } = self.source;
+        touched.inspect(|&touched| generation.lineage.note(touched));
+        self.file.move_to(generation.after_save(stat, *locality));
     }
 
-    /// The same for as long as the variable's values are.
-    pub fn values_id(&self, variable: usize) -> Id {
-        self.parts.qualify(self.source.revision.values_id(variable))
+    /// The file stays marked, and its readers and writers are to be told why.
+    pub fn fail(self, cause: Error) {
+        *self.source.generation.lineage.failure.lock() = Some(cause);
     }
+}
 
-    /// Changes with the file, and is alike on every host, so it holds no inode and no ctime.
-    pub fn fingerprint(&self) -> Fingerprint {
-        let stats = std::iter::once(self.stat()).chain(self.parts.stats());
-        stats.fold(Fingerprint::default(), |sum, stat| {
-            let (time, tag) = (stat.modified, stat.stamp.map_or(0, |stamp| stamp.tag));
-            let numbers = [stat.size(), time.seconds as u64, time.nanoseconds.into(), tag];
-            numbers.into_iter().fold(sum, Fingerprint::with_number)
-        })
-    }
-
-    /// Whether one of our own saves has begun to replace this version.
-    pub fn is_superseded(&self) -> bool {
-        self.source.revision.is_superseded()
-    }
-
-    pub fn store(&self) -> &Arc<dyn Store> {
-        &self.source.store
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.source.path
-    }
-
-    pub fn stat(&self) -> Stat {
-        self.source.revision.stat()
-    }
-
-    pub fn distance(&self) -> Distance {
-        self.source.distance
-    }
-
-    pub fn resources(&self) -> &Resources {
-        &self.source.resources
+impl Drop for Overwrite<'_> {
+    fn drop(&mut self) {
+        self.source.generation.lineage.end_save();
     }
 }

@@ -1,15 +1,25 @@
-//! What is wrong with a version: by its header, its indexes, its checksum and its decoded values.
+//! What is wrong with a snapshot: by its header, its indexes, its checksum and its decoded values.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::cdf_file::Version;
-use super::resources::SURVEY_BUDGET;
-use crate::base::Result;
+use parking_lot::Mutex;
+
+use super::Snapshot;
+use crate::base::{Context, Result};
 use crate::cdf::checksum;
 use crate::store::Caller;
 
 /// How many failures of decoding are kept for `@error.txt`.
-const MOST_NOTED: usize = 100;
+const MAX_NOTED: usize = 100;
+
+/// What has been learnt of a snapshot's damage.
+#[derive(Default)]
+pub(super) struct Findings {
+    checksum: OnceLock<Result<()>>,
+    survey: OnceLock<Vec<String>>,
+    /// What showed only when values were decoded.
+    decoding: Mutex<Vec<String>>,
+}
 
 /// Passes on any error that is not damage.
 pub(super) fn damage_in<T>(result: Result<T>) -> Result<Option<String>> {
@@ -20,18 +30,20 @@ pub(super) fn damage_in<T>(result: Result<T>) -> Result<Option<String>> {
     }
 }
 
-impl Version {
-    pub(super) fn note_damage(&self, message: &str) {
-        let mut noted = self.findings.decoding.lock();
-        if noted.len() < MOST_NOTED && !noted.iter().any(|known| known == message) {
+impl Findings {
+    pub fn note(&self, message: &str) {
+        let mut noted = self.decoding.lock();
+        if noted.len() < MAX_NOTED && !noted.iter().any(|known| known == message) {
             noted.push(message.into());
         }
     }
+}
 
+impl Snapshot {
     /// Checks the MD5, if there is one, once.
-    pub fn verify(&self, caller: &Caller) -> Result<()> {
-        if let Some(known) = self.findings.checksum.get() {
-            return known.clone();
+    fn verify(self: &Arc<Self>, caller: &Caller) -> Result<()> {
+        if let Some(verdict) = self.findings.checksum.get() {
+            return verdict.clone();
         }
         let header = self.outline(caller)?;
         let end = self.envelope.records_end(header.eof);
@@ -40,19 +52,12 @@ impl Version {
         self.findings.checksum.get_or_init(|| verdict).clone()
     }
 
-    /// All the damage that is known, or that reading every index shows.
-    pub fn problems(&self, caller: &Caller) -> Result<Vec<String>> {
-        if self.findings.survey.get().is_none() {
-            let survey = self.survey(caller)?;
-            self.findings.survey.get_or_init(|| survey);
-        }
-        if self.resources().policy.verify {
-            damage_in(self.verify(caller))?;
-        }
-        Ok(self.known_problems())
+    pub(super) fn verify_if_asked(self: &Arc<Self>, caller: &Caller) -> Result<()> {
+        if self.source.resources.options.verify { self.verify(caller) } else { Ok(()) }
     }
 
-    pub(super) fn known_problems(&self) -> Vec<String> {
+    /// The damage that has been met so far.
+    pub fn known_problems(&self) -> Vec<String> {
         let mut problems = self.findings.survey.get().cloned().unwrap_or_default();
         if let Some(Err(error)) = self.findings.checksum.get() {
             problems.push(error.message.clone());
@@ -61,7 +66,28 @@ impl Version {
         problems
     }
 
-    fn survey(&self, caller: &Caller) -> Result<Vec<String>> {
+    /// That, and all that reading every index shows.
+    pub fn problems(self: &Arc<Self>, caller: &Caller) -> Result<Vec<String>> {
+        if self.findings.survey.get().is_none() {
+            let survey = self.survey(caller)?;
+            self.findings.survey.get_or_init(|| survey);
+        }
+        damage_in(self.verify_if_asked(caller))?;
+        Ok(self.known_problems())
+    }
+
+    /// That, and all that decoding every block and verifying the checksum show.
+    pub fn examine(self: &Arc<Self>, caller: &Caller) -> Result<Vec<String>> {
+        let header = self.header(caller)?;
+        for number in 0..header.variables.len() {
+            let decoded = self.variable(&header, number).decode_all(caller);
+            damage_in(decoded).about("while reading")?;
+        }
+        damage_in(self.verify(caller)).about("while reading")?;
+        self.problems(caller)
+    }
+
+    fn survey(self: &Arc<Self>, caller: &Caller) -> Result<Vec<String>> {
         let header = self.header(caller)?;
         let mut problems = header.damage.clone();
         for number in (0..header.variables.len()).filter(|_| header.multi_file) {
@@ -69,15 +95,7 @@ impl Version {
             let bytes = self.bytes_of(caller, number, &storage);
             problems.extend(damage_in(bytes.and_then(|bytes| storage.index(&*bytes)))?);
         }
-        let survey = header.survey(&*self.image(caller)?)?;
-        problems.extend(survey.problems);
-        let weight = survey.long_indexes.weight();
-        if (1..=SURVEY_BUDGET).contains(&weight) {
-            let indexes = Arc::new(survey.long_indexes);
-            self.resources()
-                .surveyed
-                .get_or_make(self.source.revision.id, || Ok((indexes, weight)))?;
-        }
+        problems.extend(header.survey(&*self.image(caller)?)?);
         Ok(problems)
     }
 }

@@ -6,19 +6,19 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::cdf_file::Version;
-use super::headers::IndexDepth;
-use super::inflate::Packed;
+use super::Snapshot;
+use super::inflate::Compressed;
+use super::snapshot::IndexDepth;
 use crate::base::bytes::repeat;
 use crate::base::{ReadAt, Result, error};
+use crate::cache::{Cache, Recipe, SMALL_BYTES, with_scratch};
 use crate::cdf::transpose::gather;
 use crate::cdf::{Block, Form, Index, Sparse, Storage};
-use crate::content::{Cache, Recipe, SMALL_BYTES, with_scratch};
 use crate::store::Caller;
 
 pub(super) struct Decoder {
     caller: Caller,
-    version: Arc<Version>,
+    snapshot: Arc<Snapshot>,
     number: usize,
     storage: Storage,
     index: Arc<Index>,
@@ -26,7 +26,7 @@ pub(super) struct Decoder {
     bytes: OnceLock<Arc<dyn ReadAt>>,
     record_bytes: u64,
     /// The most that is decoded as one piece. Bigger blocks and records are read in parts.
-    most: u64,
+    max_piece_bytes: u64,
     /// The block that was last read in part, so that eviction cannot make us inflate it anew for
     /// every part.
     pinned: Mutex<Option<(u64, Arc<dyn ReadAt>)>>,
@@ -36,21 +36,21 @@ impl Decoder {
     /// Fails if the variable's index shows damage.
     pub fn new(
         caller: &Caller,
-        version: Arc<Version>,
+        snapshot: Arc<Snapshot>,
         number: usize,
         storage: Storage,
     ) -> Result<Self> {
         let bytes = OnceLock::new();
         let open = || {
-            let opened = version.bytes_of(caller, number, &storage)?;
+            let opened = snapshot.bytes_of(caller, number, &storage)?;
             Ok(Arc::clone(bytes.get_or_init(|| opened)))
         };
-        let index = version.index(number, &storage, IndexDepth::Outline, open)?;
+        let index = snapshot.index(number, &storage, IndexDepth::Outline, open)?;
         Ok(Self {
             caller: caller.clone(),
-            most: (version.resources().cache.size() / 16).clamp(256 << 10, 64 << 20),
+            max_piece_bytes: (snapshot.cache().size() / 16).clamp(256 << 10, 64 << 20),
             record_bytes: storage.record_bytes(),
-            version,
+            snapshot,
             number,
             storage,
             index,
@@ -64,7 +64,7 @@ impl Decoder {
         if let Some(bytes) = self.bytes.get() {
             return Ok(bytes);
         }
-        let opened = self.version.bytes_of(&self.caller, self.number, &self.storage)?;
+        let opened = self.snapshot.bytes_of(&self.caller, self.number, &self.storage)?;
         Ok(self.bytes.get_or_init(|| opened))
     }
 
@@ -75,7 +75,7 @@ impl Decoder {
     }
 
     fn cache(&self) -> &Cache {
-        &self.version.resources().cache
+        self.snapshot.cache()
     }
 
     fn form(&self) -> &Form {
@@ -89,7 +89,7 @@ impl Decoder {
 
     fn is_one_piece(&self, block: &Block) -> bool {
         let span = self.span(block);
-        block.is_packed && span.end - span.start <= self.most
+        block.is_packed && span.end - span.start <= self.max_piece_bytes
     }
 
     fn fill_all(&self, mut at: u64, mut out: &mut [u8]) -> Result<()> {
@@ -101,7 +101,7 @@ impl Decoder {
                     self.index.blocks.get(before).map_or(u64::MAX, |next| self.span(next).start)
                 }
             };
-            if self.record_bytes > self.most {
+            if self.record_bytes > self.max_piece_bytes {
                 end = end.min((at + 1).next_multiple_of(self.record_bytes));
             }
             let part =
@@ -122,7 +122,7 @@ impl Decoder {
             return Ok(());
         };
         let last = (block.records.end - 1 - block.records.start) * self.record_bytes;
-        if self.record_bytes > self.most {
+        if self.record_bytes > self.max_piece_bytes {
             return self.decode(block, last + at % self.record_bytes, out);
         }
         with_scratch(self.cache(), self.record_bytes as usize, |record| {
@@ -132,7 +132,7 @@ impl Decoder {
 
     /// Decodes from `offset` in a block.
     fn decode(&self, block: &Block, offset: u64, out: &mut [u8]) -> Result<()> {
-        if self.form().is_transposed() && self.record_bytes <= self.most {
+        if self.form().is_transposed() && self.record_bytes <= self.max_piece_bytes {
             let cache = self.cache();
             return with_scratch(cache, out.len(), |stored| {
                 self.read_stored(block, offset, stored)?;
@@ -169,15 +169,15 @@ impl Decoder {
             return self.read_presumed(block, offset, out);
         }
         if !block.is_packed {
-            return self.bytes()?.peek_at(block.data.at + offset, out);
+            return self.bytes()?.read_unverified(block.data.at + offset, out);
         }
         let (cache, codec) = (self.cache(), self.storage.compression());
         let size = self.span(block).end - self.span(block).start;
-        let result = if out.len() as u64 == size && block.data.size <= 2 * self.most {
+        let result = if out.len() as u64 == size && block.data.size <= 2 * self.max_piece_bytes {
             cache.counters.blocks_inflated.fetch_add(1, Relaxed);
             with_scratch(cache, block.data.size as usize, |packed| {
                 self.bytes()?
-                    .peek_at(block.data.at, packed)
+                    .read_unverified(block.data.at, packed)
                     .and_then(|()| codec.inflate(packed, out))
             })
         } else {
@@ -198,7 +198,7 @@ impl Decoder {
             return self.read_stored(&block, offset, out);
         }
         let index = self
-            .version
+            .snapshot
             .index(self.number, &self.storage, IndexDepth::Full, || self.bytes().cloned())?;
         let (mut at, mut out) = (self.span(presumed).start + offset, out);
         while !out.is_empty() {
@@ -221,8 +221,8 @@ impl Decoder {
             return Ok(inflated.clone());
         }
         *self.pinned.lock() = None;
-        let inflated = self.version.resources().inflater.inflated(&Packed {
-            id: self.version.source.revision.id.with((block.place.at, self.number)),
+        let inflated = self.snapshot.source.resources.inflater.inflated(&Compressed {
+            id: self.snapshot.source.generation.id.with((block.place.at, self.number)),
             codec: self.storage.compression(),
             bytes: &**self.bytes()?,
             data: block.data,
@@ -246,9 +246,12 @@ impl Recipe for Decoder {
             return self.span(block).start..self.span(block).end.min(self.size());
         }
         let (record, value) = (at - at % self.record_bytes, self.storage.value_bytes());
-        let unit =
-            if self.form().is_transposed() { (self.most / value).max(1) * value } else { value };
-        let unit = if self.form().is_transposed() && self.record_bytes <= self.most {
+        let unit = if self.form().is_transposed() {
+            (self.max_piece_bytes / value).max(1) * value
+        } else {
+            value
+        };
+        let unit = if self.form().is_transposed() && self.record_bytes <= self.max_piece_bytes {
             self.record_bytes
         } else {
             unit
@@ -265,7 +268,7 @@ impl Recipe for Decoder {
         self.bytes()?.confirm().and(filled).map_err(|error| {
             let error = error.about(self.storage.label());
             if error.is_damage() {
-                self.version.note_damage(&error.message);
+                self.snapshot.findings.note(&error.message);
             }
             error
         })

@@ -1,52 +1,85 @@
-//! The table of CDFs, which gives all names of a file the same [`CdfFile`].
+//! From a path to the current snapshot, and what all snapshots share.
 
-use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
+use super::cdf_file::{CdfFile, FirstRead};
+use super::descriptor::KeptOpen;
+use super::follower::retrying;
+use super::inflate::Inflater;
+use super::locking::{OthersLock, await_unmarking, magic_between_saves};
+use super::{Snapshot, StorePath};
+use crate::base::{Id, Result, ensure, error};
+use crate::cache::Cache;
+use crate::cdf::envelope;
+use crate::store::{Caller, FileKind, Prefetcher, ResolvedPath, Stat, Store};
 
-use super::cdf_file::{CdfFile, Version};
-use super::current::Request;
-use super::recovery::{Recovery, recover, tidy};
-use super::resources::{Policy, Resources};
-use super::source::Location;
-use crate::base::{Id, Memo, Result};
-use crate::content::Cache;
-use crate::store::{Caller, Distance, FileId, Found, Store};
+/// What a process that may write does about saves that were interrupted.
+pub trait Recover: Send + Sync {
+    /// For a file that does not begin as a CDF does. Says whether it is worth reading again.
+    fn recover(&self, caller: &Caller, path: &Path) -> Result<bool>;
 
-/// How many versions are remembered when nobody holds them.
-const RECENT_VERSIONS: u64 = 2048;
-
-pub struct Files {
-    resources: Arc<Resources>,
-    table: Mutex<Table>,
-    recent: Memo<Id, Arc<Version>>,
+    /// For a sound file on a local disk, when it has been read.
+    fn tidy(&self, caller: &Caller, path: &Path);
 }
 
-#[derive(Default)]
-struct Table {
-    files: HashMap<FileId, Arc<CdfFile>>,
-    /// The number of files at which those that nobody holds are next dropped.
-    sweep_at: usize,
+#[derive(Clone, Default)]
+pub struct FileOptions {
+    /// Check a file's MD5 before its first value is served.
+    pub verify: bool,
+    /// Follow no symbolic link to the other files of a multi-file CDF.
+    pub confined: bool,
+    /// Without it, an interrupted save is only reported.
+    pub recovery: Option<Arc<dyn Recover>>,
 }
 
-impl Deref for Files {
-    type Target = Resources;
+/// Cached snapshots hold the cache that holds them, so dropping this empties that.
+pub struct Files(Arc<Resources>);
 
-    fn deref(&self) -> &Resources {
-        &self.resources
-    }
+pub struct Resources {
+    pub cache: Arc<Cache>,
+    pub options: FileOptions,
+    /// Keeps apart what is cached under different options.
+    pub salt: Id,
+    pub snapshots_read: AtomicU64,
+    pub descriptors: KeptOpen,
+    pub inflater: Inflater,
+    pub prefetcher: Arc<Prefetcher>,
 }
 
 impl Files {
-    pub fn new(cache: Arc<Cache>, policy: Policy) -> Arc<Self> {
-        Arc::new(Self {
-            resources: Arc::new(Resources::new(cache, policy)),
-            table: Mutex::default(),
-            recent: Memo::new(RECENT_VERSIONS),
-        })
+    pub fn new(cache: &Arc<Cache>, options: FileOptions) -> Arc<Self> {
+        Arc::new(Self(Arc::new(Resources {
+            cache: cache.clone(),
+            salt: Id::of(options.verify),
+            options,
+            snapshots_read: AtomicU64::new(0),
+            descriptors: KeptOpen::new(),
+            inflater: Inflater::new(cache.clone()),
+            prefetcher: Arc::new(Prefetcher::new(cache.clone())),
+        })))
+    }
+
+    pub fn cache(&self) -> &Arc<Cache> {
+        &self.0.cache
+    }
+
+    /// Equal for those whose snapshots can stand in for each other.
+    pub fn id(&self) -> Id {
+        self.0.salt
+    }
+
+    pub fn snapshots_read(&self) -> u64 {
+        self.0.snapshots_read.load(Relaxed)
+    }
+
+    /// An open file keeps its disk mounted and, once it is deleted, its space in use. So whoever
+    /// lives on calls this now and then.
+    pub fn close_idle(&self, idle_for: Duration) {
+        self.0.descriptors.close_idle(idle_for);
     }
 
     /// The CDF at a real path as it is now, if the caller may read it.
@@ -55,60 +88,79 @@ impl Files {
         caller: &Caller,
         store: &Arc<dyn Store>,
         path: &Path,
-    ) -> Result<Arc<Version>> {
-        self.ask(caller, Location { store, path }, |request| request.by_opening())
+    ) -> Result<Arc<Snapshot>> {
+        self.0.open(caller, StorePath { store, path })
     }
 
-    /// As [`Self::open`], but on a near disk an unchanged file need not be opened again.
-    pub fn open_found(&self, caller: &Caller, found: &Found) -> Result<Arc<Version>> {
-        let location = Location { store: &found.store, path: &found.path };
-        match found.store.distance(&found.path, &found.stat) {
-            Distance::Near => self.ask(caller, location, |request| request.by_stat(&found.stat)),
-            // What was found may be what the client of a network file system has cached.
-            Distance::Far => self.ask(caller, location, |request| request.by_opening()),
-        }
+    /// As [`Self::open`], but on a local disk an unchanged file need not be opened again.
+    pub fn open_resolved(&self, caller: &Caller, file: &ResolvedPath) -> Result<Arc<Snapshot>> {
+        self.0.open_with_stat(
+            caller,
+            StorePath { store: &file.store, path: &file.path },
+            &file.stat,
+        )
+    }
+}
+
+impl Drop for Files {
+    fn drop(&mut self) {
+        self.0.cache.metadata.clear();
+    }
+}
+
+impl Resources {
+    /// There is one for all the names of a file.
+    fn cdf_file(&self, stat: &Stat) -> Result<Arc<CdfFile>> {
+        self.cache.metadata.intern(self.salt.with(stat.id), || Ok(CdfFile::default()))
     }
 
-    fn ask(
-        &self,
+    /// Only opening a file checks another user's rights, and gets past a network client's cache.
+    pub(super) fn open_with_stat(
+        self: &Arc<Self>,
         caller: &Caller,
-        location: Location,
-        question: impl FnOnce(&Request) -> Result<Arc<Version>>,
-    ) -> Result<Arc<Version>> {
-        let file_of = |id| Ok(self.file_of(id));
-        let version = question(&Request { caller, location, file_of: &file_of })?;
-        self.recent.get_or_make(version.id(), || Ok((version.clone(), 1)))?;
-        Ok(version)
-    }
-
-    fn file_of(&self, id: FileId) -> Arc<CdfFile> {
-        let mut table = self.table.lock();
-        if table.files.len() >= table.sweep_at {
-            // A lineage that our saves have continued cannot be told from the file again.
-            table.files.retain(|_, file| Arc::strong_count(file) > 1 || file.has_our_save());
-            table.sweep_at = 2 * table.files.len() + 256;
+        at: StorePath,
+        stat: &Stat,
+    ) -> Result<Arc<Snapshot>> {
+        if *caller == Caller::Daemon
+            && let Some(snapshot) = self.cdf_file(stat)?.cached(caller, at.path, stat)?
+            && snapshot.locality().is_local()
+        {
+            return Ok(snapshot);
         }
-        let new = || Arc::new(CdfFile::new(self.resources.clone()));
-        table.files.entry(id).or_insert_with(new).clone()
+        self.open(caller, at)
     }
 
-    /// Finishes or undoes an interrupted save of a file, or clears what is left of one.
-    pub fn recover(
-        &self,
-        caller: &Caller,
-        store: &Arc<dyn Store>,
-        path: &Path,
-    ) -> Result<Recovery> {
-        let location = Location { store, path };
-        let recovery = recover(self, caller, location)?;
-        let may_write = !self.policy.read_only && store.is_writable();
-        if recovery == Recovery::Sound && may_write {
-            tidy(self, caller, location);
+    fn open(self: &Arc<Self>, caller: &Caller, at: StorePath) -> Result<Arc<Snapshot>> {
+        retrying(|| {
+            let file = at.store.open(caller, at.path)?;
+            let stat = file.stat()?;
+            ensure!(stat.kind == FileKind::File, NotFound, "not a regular file");
+            match self.cdf_file(&stat)?.snapshot(self, caller, at, file, stat)? {
+                FirstRead::Snapshot(snapshot) => return Ok(snapshot),
+                FirstRead::NoCdf(error) if !self.may_be_cdf_by_now(caller, at)? => {
+                    return Err(error);
+                }
+                FirstRead::NoCdf(_) => {}
+                FirstRead::Changed => drop(magic_between_saves(caller, at, OthersLock::Await)?),
+            }
+            Err(error!(Superseded, "the file keeps changing"))
+        })
+    }
+
+    /// For a file without magic bytes, which a save may be overwriting, or have left so.
+    fn may_be_cdf_by_now(&self, caller: &Caller, at: StorePath) -> Result<bool> {
+        if let Some(recovery) = self.options.recovery.as_ref().filter(|_| !at.store.is_remote()) {
+            return recovery.recover(caller, at.path);
         }
-        Ok(recovery)
-    }
-
-    pub fn is_saving(&self) -> bool {
-        self.table.lock().files.values().any(|file| file.turn.is_locked())
+        let (magic, _) = magic_between_saves(caller, at, OthersLock::Await)?;
+        if !magic.starts_with(&envelope::MARK) {
+            return Ok(envelope::is_cdf_or_gzip(&magic));
+        }
+        ensure!(
+            await_unmarking(caller, at, OthersLock::Await, &magic)?,
+            Damaged,
+            "a save was interrupted; run `cdffs check` on the file, where it can be written"
+        );
+        Ok(true)
     }
 }

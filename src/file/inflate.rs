@@ -11,16 +11,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::bytes::{SizedFile, stream, temporary_file};
 use crate::base::{Context, Error, Extent, Id, Memo, ReadAt, Result, ensure};
+use crate::cache::{Buffer, Cache};
 use crate::cdf::Compression;
 use crate::cdf::envelope::{self, Envelope};
-use crate::content::{Buffer, Cache};
 
 /// The disk space of the spools that nobody is reading. Each counts as a 32nd at least, since it
 /// also takes a descriptor.
 const SPOOL_BUDGET: u64 = 4 << 30;
 
 /// Compressed data, and what it inflates to.
-pub(super) struct Packed<'a> {
+pub struct Compressed<'a> {
     pub id: Id,
     pub codec: Compression,
     pub bytes: &'a dyn ReadAt,
@@ -30,12 +30,12 @@ pub(super) struct Packed<'a> {
     pub size: u64,
 }
 
-pub(super) struct Inflater {
+pub struct Inflater {
     cache: Arc<Cache>,
-    spools: Memo<Id, Arc<SizedFile>>,
+    spools: Memo<Id, SizedFile>,
 }
 
-impl Packed<'_> {
+impl Compressed<'_> {
     fn total_size(&self) -> usize {
         self.prefix.len() + self.size as usize
     }
@@ -48,13 +48,13 @@ impl Packed<'_> {
 
 impl Inflater {
     pub fn new(cache: Arc<Cache>) -> Self {
-        Self { cache, spools: Memo::new(SPOOL_BUDGET) }
+        Self { cache, spools: Memo::new(SPOOL_BUDGET, 1) }
     }
 
-    pub fn inflated(&self, packed: &Packed) -> Result<Arc<dyn ReadAt>> {
+    pub fn inflated(&self, packed: &Compressed) -> Result<Arc<dyn ReadAt>> {
         let size = packed.total_size();
         let fits_well = size as u64 <= self.cache.size() / 4;
-        if fits_well && !self.spools.knows(&packed.id) {
+        if fits_well && !self.spools.contains(&packed.id) {
             let fill = |buffer: &mut Buffer| self.inflate_into(packed, buffer);
             if let Some(piece) = self.cache.piece_if_room((packed.id, 0, size), fill)? {
                 return Ok(piece);
@@ -66,7 +66,7 @@ impl Inflater {
         })
     }
 
-    fn inflate_into(&self, packed: &Packed, buffer: &mut [u8]) -> Result<()> {
+    fn inflate_into(&self, packed: &Compressed, buffer: &mut [u8]) -> Result<()> {
         self.cache.counters.blocks_inflated.fetch_add(1, Relaxed);
         let (head, mut out) = buffer.split_at_mut(packed.prefix.len());
         head.copy_from_slice(packed.prefix);
@@ -103,16 +103,16 @@ impl Inflater {
         })
     }
 
-    /// The bytes that a header's offsets point into. `revision` is the id of `raw`.
+    /// The bytes that a header's offsets point into. `generation` is the id of `raw`.
     pub fn image(
         &self,
-        revision: Id,
+        generation: Id,
         raw: Arc<dyn ReadAt>,
         envelope: &Envelope,
     ) -> Result<Arc<dyn ReadAt>> {
         let Some(packed) = &envelope.packed else { return Ok(raw) };
-        self.inflated(&Packed {
-            id: revision.with("image"),
+        self.inflated(&Compressed {
+            id: generation.with("image"),
             codec: packed.compression,
             bytes: &*raw,
             data: packed.data,

@@ -1,37 +1,34 @@
-//! One CDF as it is now: its versions, descriptors, locks, saves and recovery.
+//! One CDF as a [`Snapshot`], which reads as itself or fails.
 //!
-//! [`Files`] finds the [`CdfFile`] behind a path, which hands out its current [`Version`]. Saves by
-//! this process continue a file's *lineage*, and readers follow them; any other change starts a
-//! new lineage, and ends the old one's readers with ESTALE.
+//! [`Files`] turns a path into the snapshot that is current. A snapshot is small and holds no
+//! descriptor. Each read is followed by a `stat`, so bytes of two versions never mix.
+//!
+//! Nothing here writes. But this process may save a CDF through [`Snapshot::begin_overwrite`], and
+//! readers should not notice. So the file's successive states form a *lineage*, along which a
+//! [`Follower`] moves. Any other change begins a new lineage, and ends the old one's readers with
+//! ESTALE.
+//!
+//! Locks are taken in this order: the source file's own, then `CdfFile::overwriting`, then any one
+//! of the others, which are never held across a call to the store.
 
 mod cdf_file;
-mod current;
 mod damage;
 mod decode;
 mod descriptor;
 mod files;
-mod headers;
+mod follower;
+mod generation;
 mod inflate;
+pub mod locking;
 mod parts;
-mod recovery;
-mod resources;
-mod retry;
-mod revision;
-pub mod save;
-mod saving;
+mod snapshot;
 mod source;
 mod variable;
-mod walk;
 
-pub use cdf_file::{CdfFile, Version};
-pub use current::Successor;
-pub use files::Files;
-pub use recovery::Recovery;
-pub use resources::{Policy, Resources};
-pub use retry::retrying;
-pub use saving::SaveTurn;
+pub use cdf_file::Overwrite;
+pub use files::{FileOptions, Files, Recover};
+pub use follower::{Follower, retrying};
+pub use generation::Touched;
+pub use snapshot::Snapshot;
+pub use source::StorePath;
 pub use variable::StoredVariable;
-pub use walk::Walks;
-
-#[cfg(test)]
-mod tests;

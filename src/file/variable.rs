@@ -1,203 +1,170 @@
-//! The values of one variable of a CDF, for readers that go on across our own saves.
+//! The values of one variable of a CDF, which go on across our saves that leave them alone.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use super::cdf_file::Version;
-use super::current::Successor;
 use super::damage::damage_in;
 use super::decode::Decoder;
+use super::{Follower, Snapshot};
 use crate::base::bytes::steps;
 use crate::base::{Context, Id, Result};
-use crate::cdf::Sparse;
+use crate::cache::{Chunk, Content, ContentRef, LookAhead};
 use crate::cdf::{Header, Storage};
-use crate::content::{Chunk, Content, LookAhead, Shared};
 use crate::store::Caller;
 
 /// All that reading a variable takes, without its file's header.
 #[derive(Clone)]
 pub struct StoredVariable {
-    version: Arc<Version>,
-    number: usize,
-    storage: Storage,
+    pub snapshot: Arc<Snapshot>,
+    pub number: usize,
+    pub storage: Storage,
 }
 
-impl Version {
-    /// `header` is this version's, or its outline.
+impl Snapshot {
+    /// `header` is this snapshot's, or its outline.
     pub fn variable(self: &Arc<Self>, header: &Header, number: usize) -> StoredVariable {
-        StoredVariable { version: self.clone(), number, storage: header.storage(number) }
-    }
-
-    /// As [`Self::variable`], and cheaper if another file stores the variable as `model` says.
-    pub fn variable_like(
-        self: &Arc<Self>,
-        header: &Header,
-        number: usize,
-        model: &Storage,
-    ) -> StoredVariable {
-        StoredVariable {
-            version: self.clone(),
-            number,
-            storage: header.storage_like(number, model),
-        }
-    }
-
-    /// Decodes every block and verifies the checksum. Returns all that is wrong.
-    pub fn examine(self: &Arc<Self>, caller: &Caller) -> Result<Vec<String>> {
-        let header = self.header(caller)?;
-        for number in 0..header.variables.len() {
-            let decoded = self.variable(&header, number).decode_all(caller);
-            damage_in(decoded).about("while reading")?;
-        }
-        damage_in(self.verify(caller)).about("while reading")?;
-        self.problems(caller)
+        StoredVariable { snapshot: self.clone(), number, storage: header.storage(number) }
     }
 }
 
 impl StoredVariable {
     /// Equal ids mean equal values.
     pub fn id(&self) -> Id {
-        self.version.values_id(self.number)
+        self.snapshot.contents_id().with(self.number)
     }
 
     pub fn records(&self) -> u64 {
         self.storage.records()
     }
 
-    pub fn sparse(&self) -> Sparse {
-        self.storage.sparse()
-    }
-
-    pub fn size(&self) -> u64 {
-        self.storage.size()
-    }
-
-    pub fn version(&self) -> &Arc<Version> {
-        &self.version
-    }
-
     /// The values, little endian and row major, which keep the file open. Fails if the index
     /// already shows damage.
-    pub fn open(&self, caller: &Caller) -> Result<Shared> {
-        let variable = self.follow(caller)?;
-        let decoder = variable.decoder(caller)?;
-        decoder.bytes()?;
-        let binding = Binding { values: Some(variable.content(decoder)), variable };
-        Ok(Values::shared(caller, binding))
-    }
-
-    /// The damage that its index shows, if any.
-    pub fn index_damage(&self, caller: &Caller) -> Result<Option<String>> {
-        damage_in(self.follow(caller)?.decoder(caller))
+    pub fn open(&self, caller: &Caller) -> Result<ContentRef> {
+        let opened = self.followed(caller, None).with(|variable, _| {
+            let decoder = variable.decoder(caller)?;
+            decoder.bytes()?;
+            Ok(variable.followed(caller, Some(variable.content(decoder))))
+        });
+        Ok(Arc::new(opened?))
     }
 
     /// As [`Self::open`], but it touches the file only while it is read, so there can be any
     /// number of them. Its errors name the file.
-    pub fn lazy(&self, caller: &Caller) -> Shared {
-        Values::shared(caller, Binding { variable: self.clone(), values: None })
+    pub fn lazy(&self, caller: &Caller) -> ContentRef {
+        Arc::new(self.followed(caller, None))
     }
 
-    fn decoder(&self, caller: &Caller) -> Result<Decoder> {
-        let decoder =
-            Decoder::new(caller, self.version.clone(), self.number, self.storage.clone())?;
-        if self.version.resources().policy.verify {
-            self.version.verify(caller)?;
-        }
-        Ok(decoder)
-    }
-
-    fn content(&self, decoder: Decoder) -> Shared {
-        self.version.resources().cache.content(self.id(), decoder)
-    }
-
-    /// The same values in the version that our saves have led to. If they changed these values, it
-    /// stays what it is, and reads from the cache or fails.
-    fn follow(&self, caller: &Caller) -> Result<Self> {
-        let Successor::Saved(current) = self.version.successor(caller)? else {
-            return Ok(self.clone());
-        };
-        if current.values_id(self.number) != self.id() {
-            return Ok(self.clone());
-        }
-        Ok(current.variable(&*current.outline(caller)?, self.number))
+    /// The damage that its index shows, if any.
+    pub fn index_damage(&self, caller: &Caller) -> Result<Option<String>> {
+        damage_in(self.followed(caller, None).with(|variable, _| variable.decoder(caller)))
     }
 
     /// Reads every record that is stored, to see that it can be.
-    fn decode_all(&self, caller: &Caller) -> Result<()> {
+    pub(super) fn decode_all(&self, caller: &Caller) -> Result<()> {
         let decoder = self.decoder(caller)?;
         let stored = decoder.stored_ranges();
         let values = self.content(decoder);
         let ahead = LookAhead::default();
         for step in stored.into_iter().flat_map(|range| steps(range, 1 << 20)) {
-            ahead.note(&self.version.resources().cache, &values, &step);
+            ahead.note(self.snapshot.cache(), &values, &step);
             values.read(step, &mut Vec::new())?;
         }
         Ok(())
     }
+
+    fn decoder(&self, caller: &Caller) -> Result<Decoder> {
+        let decoder =
+            Decoder::new(caller, self.snapshot.clone(), self.number, self.storage.clone())?;
+        self.snapshot.verify_if_asked(caller)?;
+        Ok(decoder)
+    }
+
+    fn content(&self, decoder: Decoder) -> ContentRef {
+        self.snapshot.cache().content(self.id(), decoder)
+    }
+
+    fn followed(&self, caller: &Caller, open: Option<ContentRef>) -> FollowedValues {
+        FollowedValues {
+            number: self.number,
+            size: self.storage.size(),
+            stays_open: open.is_some(),
+            follower: Follower::new(caller, self.snapshot.clone(), (self.clone(), open)),
+        }
+    }
 }
 
-struct Values {
-    caller: Caller,
+struct FollowedValues {
+    number: usize,
     size: u64,
-    binding: Mutex<Binding>,
+    stays_open: bool,
+    /// The variable, and its values if they stay open.
+    follower: Follower<(StoredVariable, Option<ContentRef>)>,
 }
 
-#[derive(Clone)]
-struct Binding {
-    variable: StoredVariable,
-    /// `None` if the file is not to be kept open.
-    values: Option<Shared>,
-}
-
-impl Values {
-    fn shared(caller: &Caller, binding: Binding) -> Shared {
-        let size = binding.variable.size();
-        Arc::new(Self { caller: caller.clone(), size, binding: Mutex::new(binding) })
-    }
-
-    fn with<T>(&self, work: impl FnOnce(&Shared) -> Result<T>) -> Result<T> {
-        let Binding { variable, values } = self.binding_now()?;
-        if let Some(values) = values {
-            return work(&values);
-        }
-        let outcome = variable.decoder(&self.caller).and_then(|d| work(&variable.content(d)));
-        outcome.about(variable.version.path().file_name().unwrap_or_default().display())
-    }
-
-    fn binding_now(&self) -> Result<Binding> {
-        let old = self.binding.lock().clone();
-        let variable = old.variable.follow(&self.caller)?;
-        if Arc::ptr_eq(&variable.version, &old.variable.version) {
-            return Ok(old);
-        }
-        let values = match old.values {
-            Some(_) => Some(variable.content(variable.decoder(&self.caller)?)),
-            None => None,
+impl FollowedValues {
+    fn with<T>(
+        &self,
+        mut work: impl FnMut(&StoredVariable, Option<&ContentRef>) -> Result<T>,
+    ) -> Result<T> {
+        let caller = &self.follower.caller;
+        let remake = |old: &Snapshot, new: &Arc<Snapshot>| {
+            let outline = new.outline(caller)?;
+            if old.touched_since(self.number).is_some() || self.number >= outline.variables.len() {
+                return Ok(None);
+            }
+            let variable = new.variable(&outline, self.number);
+            if variable.storage.size() != self.size {
+                return Ok(None);
+            }
+            let decoder = self.stays_open.then(|| variable.decoder(caller)).transpose()?;
+            let open = decoder.map(|decoder| variable.content(decoder));
+            Ok(Some((variable, open)))
         };
-        let new = Binding { variable, values };
-        *self.binding.lock() = new.clone();
-        Ok(new)
+        self.follower.with(remake, |(variable, open)| work(variable, open.as_ref()))
+    }
+
+    fn with_content(&self, mut work: impl FnMut(&ContentRef) -> Result<()>) -> Result<()> {
+        self.with(|variable, open| {
+            if let Some(content) = open {
+                return work(content);
+            }
+            let decoder = variable.decoder(&self.follower.caller);
+            let outcome = decoder.and_then(|decoder| work(&variable.content(decoder)));
+            outcome.about(variable.snapshot.path().file_name().unwrap_or_default().display())
+        })
     }
 }
 
-impl Content for Values {
+impl Content for FollowedValues {
     fn size(&self) -> u64 {
         self.size
     }
 
     fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
-        self.with(|values| values.read(range, out))
+        let count = out.len();
+        self.with_content(|values| {
+            out.truncate(count);
+            values.read(range.clone(), out)
+        })
     }
 
     fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.with(|values| values.copy(at, out))
+        self.with_content(|values| values.copy(at, out))
+    }
+
+    fn edge_from(&self, at: u64) -> u64 {
+        let mut edge = at;
+        // An error comes again when the values are read.
+        let _ = self.with_content(|values| {
+            edge = values.edge_from(at);
+            Ok(())
+        });
+        edge
     }
 
     fn warm(&self, range: Range<u64>) {
-        let _ = self.with(|values| {
-            values.warm(range);
+        let _ = self.with_content(|values| {
+            values.warm(range.clone());
             Ok(())
         });
     }

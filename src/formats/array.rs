@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use crate::base::Result;
 use crate::base::text::decode;
+use crate::cache::{ContentRef, Recipe};
 use crate::cdf::Scalar;
-use crate::content::{Recipe, Shared};
 use crate::dataset::replace::value_around;
 use crate::dataset::{Description, Variable};
 
@@ -72,7 +72,7 @@ impl Array {
         self.variable.value_count() * self.item_size()
     }
 
-    pub fn open(&self) -> Result<Shared> {
+    pub fn open(&self) -> Result<ContentRef> {
         let (values, width) = (&self.variable.values, self.variable.value_bytes());
         match self.item {
             Item::Number => values.open(),
@@ -84,7 +84,7 @@ impl Array {
 
 /// Strings of `width` bytes, as `width` characters each.
 struct Wide {
-    values: Shared,
+    values: ContentRef,
     width: u64,
 }
 

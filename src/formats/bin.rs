@@ -2,7 +2,7 @@
 
 use super::rendering::{FileKind, Meaning, Needs, Rendering};
 use crate::base::Result;
-use crate::content::Shared;
+use crate::cache::ContentRef;
 use crate::dataset::Variable;
 
 pub const KIND: FileKind = FileKind {
@@ -21,7 +21,7 @@ impl Rendering for Bin {
         Ok(self.variable.size())
     }
 
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         self.variable.values.open()
     }
 

@@ -7,8 +7,8 @@ use super::float::{write_f32, write_f64};
 use super::rendering::{FileKind, Needs, Rendering};
 use crate::base::text::{decode, trim_end};
 use crate::base::{Result, ensure, limits};
+use crate::cache::{Concat, ContentRef, Memory, Recipe};
 use crate::cdf::{Number, Scalar};
-use crate::content::{Concat, Memory, Recipe, Shared};
 use crate::dataset::replace::value_around;
 use crate::dataset::{Dataset, Variable};
 use crate::time::iso::{self, Formatter, digits};
@@ -30,7 +30,7 @@ impl Rendering for Csv<'_> {
         Ok(Table::of(self.dataset, self.place).map_or(0, |table| table.size()))
     }
 
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         Table::of(self.dataset, self.place)?.open()
     }
 }
@@ -114,7 +114,7 @@ impl Table {
         self.header.len() as u64 + self.variable.records * self.line_bytes
     }
 
-    fn open(self) -> Result<Shared> {
+    fn open(self) -> Result<ContentRef> {
         let Self { variable, axis, cell, header, line_bytes } = self;
         let times = axis.map(|axis| axis.stored_times());
         let values = match cell {
@@ -138,8 +138,8 @@ impl Table {
 }
 
 struct Lines {
-    times: Option<Shared>,
-    values: Shared,
+    times: Option<ContentRef>,
+    values: ContentRef,
     record_bytes: u64,
     records: u64,
     cell: Cell,

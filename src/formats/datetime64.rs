@@ -2,7 +2,7 @@
 
 use super::rendering::{File, FileKind, Meaning, Needs, Rendering};
 use crate::base::Result;
-use crate::content::Shared;
+use crate::cache::ContentRef;
 use crate::dataset::{Dataset, Variable};
 
 pub const KIND: FileKind = FileKind { suffix: "datetime64", needs: Needs::Outline, file_of };
@@ -24,7 +24,7 @@ impl Rendering for Datetime64 {
         Ok(8 * self.variable.value_count())
     }
 
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         self.variable.stored_times().open()
     }
 

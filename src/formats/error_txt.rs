@@ -3,7 +3,7 @@
 use super::rendering::{File, Rendering};
 use crate::base::Result;
 use crate::base::text::one_line;
-use crate::content::{Memory, Shared};
+use crate::cache::{ContentRef, Memory};
 use crate::dataset::Dataset;
 
 pub const NAME: &str = "@error.txt";
@@ -20,7 +20,7 @@ pub fn file_of(dataset: &Dataset) -> Result<Option<File<'_>>> {
 struct ErrorTxt(Vec<String>);
 
 impl Rendering for ErrorTxt {
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         Ok(Memory::shared(self.0.iter().map(|line| one_line(line) + "\n").collect::<String>()))
     }
 

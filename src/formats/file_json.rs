@@ -10,9 +10,9 @@ use super::rendering::{File, Meaning, Rendering};
 use super::variable_json::stored_shape;
 use super::zarr::Pin;
 use crate::base::Result;
+use crate::cache::{ContentRef, Memory};
 use crate::cdf::DataType;
-use crate::content::{Memory, Shared};
-use crate::dataset::{Dataset, GlobalAttribute, LeftOut, SourceFacts, VariableSchema};
+use crate::dataset::{Dataset, GlobalAttribute, LeftOut, SourceRecords, VariableSchema};
 use crate::time::iso;
 
 pub const NAME: &str = "@file.json";
@@ -28,7 +28,7 @@ pub fn file_of(dataset: &Dataset) -> Option<File<'_>> {
 struct FileJson<'a>(&'a Dataset);
 
 impl Rendering for FileJson<'_> {
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         Ok(Memory::shared(json::pretty(&describe(self.0)?)))
     }
 
@@ -138,7 +138,7 @@ fn types(attribute: &GlobalAttribute) -> Option<(String, Json)> {
     Some((attribute.name.to_string(), types.map(|ty| ty.map(DataType::name)).collect()))
 }
 
-fn source(facts: &SourceFacts) -> Source<'_> {
+fn source(facts: &SourceRecords) -> Source<'_> {
     Source {
         file: &facts.file,
         records: facts.records,

@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use crate::time::iso::digits;
 
-const LEAST_POWER: i32 = -310;
-const MOST_POWER: i32 = 345;
+const MIN_POWER: i32 = -310;
+const MAX_POWER: i32 = 345;
 /// 5^55 is the last power of five that fits 128 bits.
 const EXACT_POWERS: std::ops::RangeInclusive<i32> = 0..=55;
 
@@ -26,16 +26,16 @@ static POWERS: LazyLock<Vec<(u128, i32)>> = LazyLock::new(|| {
     let down = |&(mantissa, exponent): &(u128, i32)| Some(normal(mantissa / 5, exponent - 1));
     let one = Some(normal(1, 0));
     let mut powers: Vec<_> =
-        std::iter::successors(one, down).skip(1).take(-LEAST_POWER as usize).collect();
+        std::iter::successors(one, down).skip(1).take(-MIN_POWER as usize).collect();
     powers.reverse();
-    powers.extend(std::iter::successors(one, up).take(MOST_POWER as usize + 1));
+    powers.extend(std::iter::successors(one, up).take(MAX_POWER as usize + 1));
     powers
 });
 
 /// `mantissa * 2^exponent * 10^power`, rounded half to even, and also rounded down.
 #[inline]
 fn scale(mantissa: u64, exponent: i32, power: i32) -> Option<(u64, u64)> {
-    let (factor, factor_exponent) = POWERS[(power - LEAST_POWER) as usize];
+    let (factor, factor_exponent) = POWERS[(power - MIN_POWER) as usize];
     let low = u128::from(mantissa) * u128::from(factor as u64);
     let high = u128::from(mantissa) * (factor >> 64) + (low >> 64);
     let fraction_bits = (-(exponent + factor_exponent) - 64) as u32;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::rendering::{File, FileKind};
 use super::zarr::{Pin, ZarrStore};
 use super::{csv, flat, plot};
-use crate::base::Result;
 use crate::base::text::decode;
+use crate::base::{Error, Result, error};
 use crate::dataset::{Dataset, stems};
+use std::fmt;
 
 /// The views that hold one kind of file, such as `@csv`.
 const SINGLE_KINDS: &[(&str, &FileKind)] = &[("@csv", &csv::KIND), ("@plot", &plot::KIND)];
@@ -37,6 +38,19 @@ impl Format {
     }
 }
 
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Files(kind) => {
+                let found = SINGLE_KINDS.iter().find(|(_, known)| known.suffix == kind.suffix);
+                f.write_str(found.expect("it was found by its name").0)
+            }
+            Self::Zarr(Some(pin)) => pin.fmt(f),
+            Self::Zarr(None) => f.write_str("@data.zarr"),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub enum Folder {
     Flat(Arc<Dataset>),
@@ -63,8 +77,12 @@ impl Folder {
         })
     }
 
-    /// Why there is no file or array of this name, if there is a reason to tell.
-    pub fn why_absent(&self, name: &str) -> Option<String> {
+    /// The error for a name that it does not have, with the reason if there is one to tell.
+    pub fn absence(&self, name: &str) -> Error {
+        self.why_absent(name).map_or_else(Error::missing, |reason| error!(NotFound, "{reason}"))
+    }
+
+    fn why_absent(&self, name: &str) -> Option<String> {
         let schema = &self.dataset().schema;
         let stems = [Some(name), name.rsplit_once('.').map(|(stem, _)| stem)];
         stems.into_iter().flatten().find_map(|stem| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::array::Array;
 use super::rendering::{FileKind, Meaning, Needs, Rendering};
 use crate::base::Result;
-use crate::content::{Concat, Memory, Shared};
+use crate::cache::{Concat, ContentRef, Memory};
 
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 
@@ -27,7 +27,7 @@ impl Rendering for Npy {
         Ok(header(&self.array).len() as u64 + self.array.size())
     }
 
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         let mut file = Concat::default();
         file.push_whole(Memory::shared(header(&self.array)));
         file.push_whole(self.array.open()?);

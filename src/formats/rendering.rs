@@ -1,7 +1,7 @@
 //! What every kind of file has in common.
 
 use crate::base::Result;
-use crate::content::Shared;
+use crate::cache::ContentRef;
 use crate::dataset::Dataset;
 
 /// One file of a dataset.
@@ -11,7 +11,7 @@ pub trait Rendering {
         Ok(self.open()?.size())
     }
 
-    fn open(&self) -> Result<Shared>;
+    fn open(&self) -> Result<ContentRef>;
 
     /// What writing the file means in a CDF's own directory. `None` if it cannot be written.
     fn meaning(&self) -> Option<Meaning> {

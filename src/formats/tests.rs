@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::zarr::ZarrStore;
 use super::{Folder, Format, Meaning, Rendering, flat};
-use crate::content::Cache;
+use crate::cache::Cache;
 use crate::dataset::{Dataset, Mask};
-use crate::file::{Files, Policy, Version};
+use crate::file::{FileOptions, Files, Snapshot};
 use crate::store::Caller;
 use crate::store::memory::{Call, MemoryStore};
 
@@ -26,14 +26,14 @@ impl Fixtures {
             let name = entry.file_name().into_string().unwrap();
             store.put(format!("/d/{name}"), std::fs::read(entry.path()).unwrap());
         }
-        Self { store, files: Files::new(Cache::new(32 << 20, 1).unwrap(), Policy::default()) }
+        Self { store, files: Files::new(&Cache::new(32 << 20, 1).unwrap(), FileOptions::default()) }
     }
 
-    fn open(&self, name: &str) -> Arc<Version> {
+    fn open(&self, name: &str) -> Arc<Snapshot> {
         self.files.open(CALLER, &self.store.as_store(), &Path::new("/d").join(name)).unwrap()
     }
 
-    fn all(&self) -> impl Iterator<Item = Arc<Version>> {
+    fn all(&self) -> impl Iterator<Item = Arc<Snapshot>> {
         let names = self.store.names("/d").into_iter().filter(|name| name.ends_with(".cdf"));
         names.map(|name| self.open(&name))
     }
@@ -59,7 +59,7 @@ fn every_listed_name_is_found_and_has_the_size_that_it_states() {
     for version in Fixtures::new().all() {
         let own = Dataset::of(CALLER, &version).unwrap();
         let view = own.fitted_to_axes().masked(Mask::Invalid).with_unix_times();
-        for folder in [own, view].into_iter().flat_map(folders) {
+        for folder in [Dataset::clone(&own), view].into_iter().flat_map(folders) {
             let names = folder.names().unwrap();
             for name in names.iter().filter(|name| folder.folder(name).is_none()) {
                 let file = folder.file(name).unwrap().unwrap();

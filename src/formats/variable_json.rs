@@ -7,8 +7,8 @@ use super::array::stored_dtype;
 use super::json;
 use super::rendering::{FileKind, Meaning, Needs, Rendering};
 use crate::base::Result;
+use crate::cache::{ContentRef, Memory};
 use crate::cdf::{DataType, Sparse, Value};
-use crate::content::{Memory, Shared};
 use crate::dataset::VariableSchema;
 
 pub const KIND: FileKind = FileKind {
@@ -25,7 +25,7 @@ struct VariableJson<'a> {
 }
 
 impl Rendering for VariableJson<'_> {
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         Ok(Memory::shared(json::pretty(&describe(self.variable))))
     }
 

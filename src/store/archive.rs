@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::caller::Caller;
 use super::cdf_name::is_cdf_name;
-use super::interface::{Listed, Rights, Store};
+use super::interface::{DirEntry, Rights, Store};
 use super::local::LocalStore;
 use super::stat::{FileId, FileKind, Stat};
 use crate::base::{Context, Error, Result, ensure};
 
 /// As many as the kernel follows.
-const MOST_LINKS: u32 = 40;
+const MAX_LINKS: u32 = 40;
 
 #[derive(Clone)]
 pub struct Archive {
@@ -34,7 +34,7 @@ pub struct Bounds {
 
 /// A directory or a CDF.
 #[derive(Clone)]
-pub struct Found {
+pub struct ResolvedPath {
     pub store: Arc<dyn Store>,
     /// The real path, without links.
     pub path: PathBuf,
@@ -72,7 +72,7 @@ impl Archive {
 
     /// An absolute path without its links.
     pub fn real_path(&self, caller: &Caller, path: &Path) -> Result<PathBuf> {
-        self.resolve(caller, Path::new("/"), path, &mut { MOST_LINKS })
+        self.resolve(caller, Path::new("/"), path, &mut { MAX_LINKS })
     }
 
     /// The root as users know it, without any credentials.
@@ -82,19 +82,29 @@ impl Archive {
 
     /// The root, unless it lies in a store of another kind than this host's files.
     pub fn local_root(&self) -> Option<&Path> {
-        self.address().starts_with('/').then_some(&self.root)
+        (!self.store.is_remote()).then_some(&self.root)
     }
 
-    pub fn top(&self, caller: &Caller) -> Result<Found> {
+    pub fn top(&self, caller: &Caller) -> Result<ResolvedPath> {
         let stat = self.store.stat(caller, &self.root)?;
-        Ok(Found { store: self.store.clone(), path: self.root.clone(), stat, trail: vec![stat.id] })
+        Ok(ResolvedPath {
+            store: self.store.clone(),
+            path: self.root.clone(),
+            stat,
+            trail: vec![stat.id],
+        })
     }
 
-    pub fn child(&self, caller: &Caller, directory: &Found, name: &OsStr) -> Result<Found> {
+    pub fn child(
+        &self,
+        caller: &Caller,
+        directory: &ResolvedPath,
+        name: &OsStr,
+    ) -> Result<ResolvedPath> {
         let mut path = directory.path.join(name);
         let mut stat = self.stat(caller, &path)?;
         if stat.kind == FileKind::Link {
-            path = self.resolve(caller, &directory.path, Path::new(name), &mut { MOST_LINKS })?;
+            path = self.resolve(caller, &directory.path, Path::new(name), &mut { MAX_LINKS })?;
             let is_allowed = !self.bounds.confined || path.starts_with(&self.root);
             ensure!(is_allowed, NotFound, "the link leads out of the source");
             stat = self.stat(caller, &path)?;
@@ -108,7 +118,7 @@ impl Archive {
             let is_cdf = stat.kind == FileKind::File && is_cdf_name(name);
             ensure!(is_cdf, NotFound, "neither a directory nor a CDF");
         }
-        Ok(Found { store: self.store.clone(), path, stat, trail })
+        Ok(ResolvedPath { store: self.store.clone(), path, stat, trail })
     }
 
     fn stat(&self, caller: &Caller, path: &Path) -> Result<Stat> {
@@ -147,19 +157,19 @@ impl Archive {
         Ok(real)
     }
 
-    pub fn check_listable(&self, caller: &Caller, directory: &Found) -> Result<()> {
+    pub fn check_listable(&self, caller: &Caller, directory: &ResolvedPath) -> Result<()> {
         self.store.check_rights(caller, &directory.path, Rights::R_OK)
     }
 
     /// The entries that may be directories or CDFs.
-    pub fn names(&self, caller: &Caller, directory: &Found) -> Result<Vec<Listed>> {
+    pub fn names(&self, caller: &Caller, directory: &ResolvedPath) -> Result<Vec<DirEntry>> {
         let mut names = self.store.list(caller, &directory.path)?;
         names.retain(|entry| entry.kind != Some(FileKind::File) || is_cdf_name(&entry.name));
         Ok(names)
     }
 
     /// Finds the CDFs at any depth.
-    pub fn scan(&self, caller: &Caller, top: &Found) -> Scan {
+    pub fn scan(&self, caller: &Caller, top: &ResolvedPath) -> Scan {
         let mut scan = Scan::default();
         // Links can lead to one directory in ways that multiply.
         let mut seen = HashSet::new();
@@ -169,7 +179,7 @@ impl Archive {
                 scan.failures.push((below.clone(), error));
                 Vec::new()
             });
-            for Listed { name, kind } in names {
+            for DirEntry { name, kind } in names {
                 if kind == Some(FileKind::File) {
                     scan.files.push((below.join(&name), directory.path.join(&name)));
                     continue;

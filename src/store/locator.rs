@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::OnceLock;
 
 use super::archive::{Archive, Bounds};
@@ -9,9 +10,11 @@ use super::cdf_name::is_cdf_name;
 use super::remote::{Network, RemoteSettings, RemoteUrl};
 use super::stat::FileKind;
 use crate::base::{Context, Error, Result};
+use crate::cache::Cache;
 
 pub struct Locator {
     settings: RemoteSettings,
+    cache: Arc<Cache>,
     /// Made for the first URL, so that local sources touch no cache directory.
     network: OnceLock<Result<Network>>,
 }
@@ -43,8 +46,8 @@ pub fn has_credentials(given: &Path) -> bool {
 }
 
 impl Locator {
-    pub fn new(settings: RemoteSettings) -> Self {
-        Self { settings, network: OnceLock::new() }
+    pub fn new(settings: RemoteSettings, cache: &Arc<Cache>) -> Self {
+        Self { settings, cache: cache.clone(), network: OnceLock::new() }
     }
 
     /// The directory or the CDF that all of `given` names.
@@ -92,7 +95,7 @@ impl Locator {
         kinds: &[FileKind],
         bounds: Bounds,
     ) -> Result<Archive> {
-        let make = || Network::new(&self.settings, bounds.mount_point.as_deref());
+        let make = || Network::new(&self.settings, &self.cache, bounds.mount_point.as_deref());
         let network = self.network.get_or_init(make).as_ref().map_err(Error::clone)?;
         let root = url.path(count);
         let store = network.connect(url, &root, kinds[0]).or_else(|error| match kinds.get(1) {
@@ -114,4 +117,8 @@ pub fn split_local(path: &Path) -> (&Path, Vec<OsString>) {
     let source = path.ancestors().find(is_source);
     let rest = source.and_then(|source| path.strip_prefix(source).ok()).unwrap_or(path);
     (source.unwrap_or(Path::new(".")), rest.iter().map(OsString::from).collect())
+}
+
+pub fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -4,9 +4,8 @@ mod archive;
 mod buffered;
 mod caller;
 mod cdf_name;
-mod host;
 mod interface;
-mod local;
+pub mod local;
 mod locator;
 #[cfg(test)]
 pub mod memory;
@@ -14,13 +13,14 @@ mod remote;
 mod stat;
 pub mod watch;
 
-pub use archive::{Archive, Bounds, Found, Scan};
-pub use buffered::{Buffered, Prefetcher};
+pub use archive::{Archive, Bounds, ResolvedPath, Scan};
+pub use buffered::Prefetcher;
 pub use caller::{Caller, User};
 pub use cdf_name::is_cdf_name;
-pub use host::{Host, ProcessId};
-pub use interface::{Distance, Listed, Lock, LockScope, Rights, Store, StoreFile};
+pub use interface::{DirEntry, Locality, Lock, Rights, Store, StoreFile};
 pub use local::LocalStore;
-pub use locator::{Location, Locator, display_name, has_credentials, is_url, split_local};
+pub use locator::{
+    Location, Locator, directory_of, display_name, has_credentials, is_url, split_local,
+};
 pub use remote::{RemoteSettings, Traffic, traffic};
 pub use stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp, changed_outside};

@@ -79,15 +79,12 @@ impl Stat {
         self.stamp.map_or(0, |stamp| stamp.size)
     }
 
-    /// Whether this later look shows the same bytes as `earlier`. A new ctime is no change where a
-    /// new mode, owner or link count explains it, so that `chmod` and `cp -al` disturb nobody.
-    pub fn has_bytes_of(&self, earlier: &Self) -> bool {
+    /// Whether nothing but a new ctime speaks of a write since `earlier`. The device does not
+    /// count, since it changes when autofs mounts an archive again.
+    pub fn looks_unwritten_since(&self, earlier: &Self) -> bool {
         let (Some(now), Some(then)) = (self.stamp, earlier.stamp) else { return false };
-        let is_same_file = self.id == earlier.id;
-        let looks_unwritten =
-            now.size == then.size && now.tag == then.tag && self.modified == earlier.modified;
-        let is_explained = now.changed == then.changed || self.ownership != earlier.ownership;
-        is_same_file && looks_unwritten && is_explained
+        let is_same_file = self.id.inode == earlier.id.inode && now.tag == then.tag;
+        is_same_file && now.size == then.size && self.modified == earlier.modified
     }
 }
 

@@ -8,13 +8,15 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cdffs::base::Result;
+use cdffs::cache::Cache;
 use cdffs::catalogue::name::FileName;
 use cdffs::cdf::Compression;
 use cdffs::dataset::{TimeRange, stems};
-use cdffs::file::save::journal::{Journal, path_for};
-use cdffs::namespace::{Attr, Inode, OpenMode, Options, ROOT, Tree};
+use cdffs::edit::save::journal::{Journal, path_for};
+use cdffs::edit::{EditOptions, Editor};
+use cdffs::mount::tree::{Attr, Inode, OpenMode, Options, ROOT, Tree};
+use cdffs::mount::write::{FlushKind, Route, Write};
 use cdffs::store::{Archive, Bounds, Caller};
-use cdffs::write::{Occasion, Route, Write};
 
 const PLAIN: &[u8] = include_bytes!("../../fixtures/cdf/plain.cdf");
 const GZIP: &[u8] = include_bytes!("../../fixtures/cdf/gzip-variable.cdf");
@@ -40,7 +42,8 @@ const ENOUGH: u64 = 64 << 10;
 static TREE: LazyLock<Tree> = LazyLock::new(|| {
     let source = std::env::temp_dir();
     let archive = Archive::local(&source, Bounds::default()).unwrap();
-    Tree::new(archive, Options { cache_size: 8 << 20, threads: 1, ..Options::default() }).unwrap()
+    let (cache, editor) = (Cache::new(8 << 20, 1).unwrap(), Editor::local(EditOptions::default()));
+    Tree::new(archive, &cache, editor, Options::default()).unwrap()
 });
 
 /// A directory with one CDF in it, and the references that have been taken to its nodes.
@@ -76,10 +79,10 @@ impl Case {
     fn list(&mut self, directory: &Attr) -> Result<Vec<(OsString, Attr)>> {
         let (handle, mut entries) =
             (TREE.open_directory(&Caller::Daemon, directory.ino)?, Vec::new());
-        let listed = TREE.read_directory(handle, 2, |name, attr, _| {
+        let listed = TREE.listings.remove(handle).unwrap().read(&TREE, 2, |name, attr, _| {
             entries.len() < 40 && (entries.push((name.to_owned(), *attr)), true).1
         });
-        TREE.close_directory(handle);
+
         self.inodes.extend(entries.iter().map(|(_, attr)| attr.ino));
         listed.map(|()| entries)
     }
@@ -115,9 +118,10 @@ impl Case {
             self.inside("").and_then(|cdf| TREE.create(&Caller::Daemon, cdf.ino, name, mode));
         let saved = opened.and_then(|(attr, opened)| {
             self.inodes.push(attr.ino);
-            let saved = TREE
-                .write(opened.handle, &Write { at, appends: false, route: Route::Direct, bytes })
-                .and_then(|()| TREE.flush(opened.handle, Occasion::Close));
+            let file = TREE.open_files.get(opened.handle)?;
+            let saved = file
+                .write(&TREE, &Write { at, appends: false, route: Route::Direct, bytes })
+                .and_then(|()| file.flush(&TREE, FlushKind::Close));
             TREE.release(opened.handle);
             saved
         });
@@ -139,7 +143,7 @@ impl Drop for Case {
 
 fn read(file: &Attr, at: u64) -> Result<Vec<u8>> {
     let handle = TREE.open(&Caller::Daemon, file.ino, OpenMode::READ)?.handle;
-    let chunks = TREE.read(handle, at, ENOUGH);
+    let chunks = TREE.open_files.get(handle)?.read(&TREE, at, ENOUGH);
     TREE.release(handle);
     Ok(chunks?.iter().flat_map(|chunk| chunk.to_vec()).collect())
 }

@@ -24,7 +24,6 @@ from support.days import (
     write,
 )
 from support.records import Image
-from support.records import Image
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ use crate::base::text::decode;
 use crate::base::{Context, Result, ensure, limits};
 use crate::cdf::header::{FILL_NAMES, List};
 use crate::cdf::record::{Adr, Aedr, Dialect, FileOffset, Type};
-use crate::cdf::{Attribute, Entry, Header, Owner, Value, Variable, Version};
+use crate::cdf::{Attribute, Entry, FormatVersion, Header, Owner, Value, Variable};
 
 /// The attributes whose entries are read.
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ impl Parser<'_, '_> {
     }
 
     fn read_adr(&mut self, at: FileOffset) -> Result<Descriptor> {
-        let has_z = self.header.version >= Version::Z_VARIABLES;
+        let has_z = self.header.version >= FormatVersion::Z_VARIABLES;
         self.reader.record(at, Type::Adr, |place, from| {
             let adr: Adr = from.read();
             let is_global = matches!(adr.scope, Adr::GLOBAL_SCOPE | Adr::ASSUMED_GLOBAL_SCOPE);

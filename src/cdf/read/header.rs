@@ -8,7 +8,7 @@ use super::windows::Pattern;
 use crate::base::{Extent, ReadAt, Result, ensure, error, limits};
 use crate::cdf::header::List;
 use crate::cdf::record::{Cdr, Decoder, Dialect, FileOffset, Gdr, Type};
-use crate::cdf::{Encoding, Header, Sparse, Version};
+use crate::cdf::{Encoding, FormatVersion, Header, Sparse};
 
 impl Header {
     /// Reads a CDF that is not compressed as a whole.
@@ -95,7 +95,7 @@ fn complete(mut header: Header, reader: &mut Reader) -> Result<Header> {
 }
 
 fn from_cdr(place: Extent, cdr: &Cdr, dialect: Dialect) -> Result<Header> {
-    let version = Version(cdr.version, cdr.release, cdr.increment);
+    let version = FormatVersion(cdr.version, cdr.release, cdr.increment);
     let major = if dialect == Dialect::V3 { 3 } else { 2 };
     let is_known = cdr.version == major && cdr.release >= 0;
     ensure!(is_known, Damaged, "unknown CDF version {version}");
@@ -123,9 +123,10 @@ fn read_gdr(header: &mut Header, place: Extent, from: &mut Decoder) -> Result<Va
     header.gdr = Some(place);
     header.r_records = gdr.r_max_rec.count().unwrap_or(0);
     header.leap_date = if header.dialect == Dialect::V3 { gdr.leap_date } else { 0 };
-    header.eof = if header.version >= Version::DEFINED_ENDS { gdr.eof.0 } else { 0 };
+    header.eof = if header.version >= FormatVersion::DEFINED_ENDS { gdr.eof.0 } else { 0 };
     header.attribute_list = List { head: gdr.adr_head, count: gdr.attributes };
-    let z_variables = if header.version >= Version::Z_VARIABLES { gdr.z_variables } else { 0 };
+    let z_variables =
+        if header.version >= FormatVersion::Z_VARIABLES { gdr.z_variables } else { 0 };
     Ok(VariableLists {
         r: List { head: gdr.r_vdr_head, count: gdr.r_variables },
         z: List { head: gdr.z_vdr_head, count: z_variables },

@@ -5,17 +5,17 @@
 use foldhash::HashSet;
 
 use crate::base::{Result, ensure};
-use crate::cdf::Version;
+use crate::cdf::FormatVersion;
 use crate::cdf::header::List;
 use crate::cdf::record::FileOffset;
 
 /// How many causes of damage are kept for one file.
-const MOST_CAUSES: usize = 100;
+const MAX_CAUSES: usize = 100;
 
 /// Visits each record. `visit` returns the link to the next.
 pub fn walk(
     list: List,
-    version: Version,
+    version: FormatVersion,
     mut visit: impl FnMut(FileOffset) -> Result<FileOffset>,
 ) -> Result<()> {
     let List { head, count } = list;
@@ -29,7 +29,7 @@ pub fn walk(
         ensure!(visited.insert(at), Damaged, "the list loops back to {at}");
         at = visit(at)?;
     }
-    let loops = version >= Version::DEFINED_ENDS && visited.contains(at);
+    let loops = version >= FormatVersion::DEFINED_ENDS && visited.contains(at);
     ensure!(!loops, Damaged, "the list loops back to {at}");
     Ok(())
 }
@@ -38,7 +38,7 @@ pub fn walk(
 pub fn tolerate<T>(result: Result<T>, causes: &mut Vec<String>) -> Result<Option<T>> {
     match result {
         Err(error) if error.is_damage() => {
-            if causes.len() < MOST_CAUSES {
+            if causes.len() < MAX_CAUSES {
                 causes.push(error.message);
             }
             Ok(None)

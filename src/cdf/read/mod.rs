@@ -16,5 +16,4 @@ mod windows;
 
 pub(super) use index::{Heads, IndexRoot};
 pub(super) use reader::Reader;
-pub use survey::LongIndexes;
 pub(super) use windows::Pattern;

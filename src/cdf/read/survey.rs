@@ -1,50 +1,24 @@
 //! Looks for the damage that shows only when every record of a file is accounted for.
 
-use std::collections::HashMap;
-
 use super::index::{Heads, IndexRoot};
 use super::reader::Reader;
 use super::windows::Pattern;
 use crate::base::bytes::cut_short;
 use crate::base::{Context, Extent, ReadAt, Result};
-use crate::cdf::record::FileOffset;
-use crate::cdf::{Header, Index, Variable, check_disjoint};
-
-/// An index of this many blocks costs more to read again than to keep.
-const LONG_INDEX: usize = 64;
-
-pub struct Survey {
-    pub problems: Vec<String>,
-    pub long_indexes: LongIndexes,
-}
-
-/// The whole indexes of one version's biggest variables, by where they begin.
-#[derive(Default)]
-pub struct LongIndexes(HashMap<FileOffset, Index>);
-
-impl LongIndexes {
-    pub fn of(&self, variable: &Variable) -> Option<&Index> {
-        self.0.get(&variable.vxr_head)
-    }
-
-    pub fn weight(&self) -> u64 {
-        self.0.values().map(Index::weight).sum()
-    }
-}
+use crate::cdf::{Header, check_disjoint};
 
 impl Header {
     /// Reads every index, and returns what is wrong besides [`Self::damage`]. The header must have
     /// its attributes. The other files of a multi-file CDF are not looked at.
-    pub fn survey(&self, bytes: &dyn ReadAt) -> Result<Survey> {
+    pub fn survey(&self, bytes: &dyn ReadAt) -> Result<Vec<String>> {
         assert!(self.has_attributes, "an outline does not know all records");
         let found = survey(self, &mut Reader::new(bytes, self.dialect, Pattern::ONE_PASS));
         bytes.confirm().and(found)
     }
 }
 
-fn survey(header: &Header, reader: &mut Reader) -> Result<Survey> {
+fn survey(header: &Header, reader: &mut Reader) -> Result<Vec<String>> {
     let mut problems = Vec::new();
-    let mut long_indexes = LongIndexes::default();
     let mut places = descriptor_places(header);
     let indexed = if header.multi_file { &[] } else { header.variables.as_slice() };
     for variable in indexed {
@@ -52,9 +26,6 @@ fn survey(header: &Header, reader: &mut Reader) -> Result<Survey> {
             Ok(index) => {
                 places.extend(index.blocks.iter().map(|block| block.place));
                 places.extend(index.own_places());
-                if index.blocks.len() >= LONG_INDEX {
-                    long_indexes.0.insert(variable.vxr_head, index);
-                }
             }
             Err(error) if error.is_damage() => problems.push(error.message),
             Err(error) => return Err(error),
@@ -67,7 +38,7 @@ fn survey(header: &Header, reader: &mut Reader) -> Result<Survey> {
     if header.damage.is_empty() && places.last().is_some_and(|last| last.end() > size) {
         problems.push(cut_short(size).message);
     }
-    Ok(Survey { problems, long_indexes })
+    Ok(problems)
 }
 
 fn descriptor_places(header: &Header) -> Vec<Extent> {

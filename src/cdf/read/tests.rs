@@ -28,10 +28,10 @@ impl ReadAt for Counting<'_> {
         self.bytes.size()
     }
 
-    fn peek_at(&self, at: u64, out: &mut [u8]) -> Result<()> {
+    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
         self.calls.fetch_add(1, Relaxed);
         self.copied.fetch_add(out.len() as u64, Relaxed);
-        self.bytes.peek_at(at, out)
+        self.bytes.read_unverified(at, out)
     }
 
     fn confirm(&self) -> Result<()> {
@@ -63,7 +63,7 @@ fn read(bytes: &dyn ReadAt) -> Result<Header> {
 
 fn saved(old: &dyn ReadAt, change: &Change) -> Vec<u8> {
     let mut draft = Draft::temporary().unwrap();
-    let size = layout::draft(old, &Default::default(), change, 1, &mut draft).unwrap();
+    let size = layout::draft(old, change, 1, &mut draft).unwrap();
     let magic = [envelope::V3, envelope::PLAIN].as_flattened().try_into().unwrap();
     draft.over(old, magic, size).unwrap().read_vec(Extent { at: 0, size }).unwrap()
 }
@@ -131,9 +131,7 @@ fn a_wide_header_and_all_its_indexes_take_a_few_reads_each() {
     let mut change = Change::of(&header, Compression::None);
     let number = add(&mut change, 40);
     fill(&mut change, number, 1, Compression::None);
-    let save = cost(&bytes, |file| {
-        layout::draft(file, &Default::default(), &change, 1, &mut Draft::temporary()?)
-    });
+    let save = cost(&bytes, |file| layout::draft(file, &change, 1, &mut Draft::temporary()?));
     assert!(save.calls <= 12 && save.confirmations == 1, "{save:?}");
 }
 

@@ -6,7 +6,7 @@ use crate::base::text::decode;
 use crate::base::{Context, Extent, Result, ensure, error, limits};
 use crate::cdf::header::List;
 use crate::cdf::record::{Decoder, FileOffset, Type, Vdr, VdrDimensions, VdrReserveRule};
-use crate::cdf::{DataType, Header, Owner, Sparse, Variable, Version};
+use crate::cdf::{DataType, FormatVersion, Header, Owner, Sparse, Variable};
 
 /// What the GDR says of the variables.
 pub struct VariableLists {
@@ -142,18 +142,18 @@ fn read_dims(from: &mut Decoder, family: Family) -> Result<Vec<u32>> {
     Ok(sizes.into_iter().map(i32::cast_unsigned).collect())
 }
 
-fn type_of(vdr: &Vdr, version: Version, family: Family) -> Result<DataType> {
+fn type_of(vdr: &Vdr, version: FormatVersion, family: Family) -> Result<DataType> {
     let ty = data_type(vdr.data_type)?;
     // Before CDF_EPOCH existed, the name said it.
-    let is_epoch = version < Version::EPOCH
+    let is_epoch = version < FormatVersion::EPOCH
         && matches!(family, Family::R { .. })
         && vdr.name.text().trim_ascii_end() == b"EPOCH"
         && ty.is_equivalent(DataType::Epoch);
     Ok(if is_epoch { DataType::Epoch } else { ty })
 }
 
-fn sparseness(vdr: &Vdr, version: Version) -> Result<Sparse> {
-    if version < Version::SPARSE_RECORDS {
+fn sparseness(vdr: &Vdr, version: FormatVersion) -> Result<Sparse> {
+    if version < FormatVersion::SPARSE_RECORDS {
         return Ok(Sparse::None);
     }
     match vdr.sparse {

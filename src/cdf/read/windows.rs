@@ -115,7 +115,7 @@ impl<'a> Windows<'a> {
             place = 0;
         }
         let mut bytes = vec![0; extent.size as usize];
-        self.file.peek_at(extent.at, &mut bytes)?;
+        self.file.read_unverified(extent.at, &mut bytes)?;
         self.allowance = self.allowance.saturating_sub(extent.size);
         self.held_bytes += extent.size;
         self.held.insert(place, Window { at: extent.at, bytes });

@@ -62,7 +62,7 @@ pub struct Planner<'a> {
     image: &'a dyn ReadAt,
     threads: usize,
     /// The last two that were inflated.
-    old_blocks: Memo<FileOffset, Arc<dyn ReadAt>>,
+    old_blocks: Memo<FileOffset, dyn ReadAt>,
 }
 
 impl<'a> Planner<'a> {
@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
         image: &'a dyn ReadAt,
         threads: usize,
     ) -> Self {
-        Self { header, rewrite, index, image, threads, old_blocks: Memo::new(2) }
+        Self { header, rewrite, index, image, threads, old_blocks: Memo::new(2, 1) }
     }
 
     pub fn plan(&self, draft: &mut Draft) -> Result<Vec<Planned>> {

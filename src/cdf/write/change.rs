@@ -8,7 +8,7 @@ use crate::base::text::{decode, trim_end};
 use crate::base::{Error, Kind, Result, ensure, limits};
 use crate::cdf::record::Cdr;
 use crate::cdf::{
-    Attribute, Compression, DataType, Entry, Header, Owner, Value, Variable, Version,
+    Attribute, Compression, DataType, Entry, FormatVersion, Header, Owner, Value, Variable,
 };
 use crate::time::leap;
 
@@ -51,8 +51,8 @@ impl<'a> Change<'a> {
         Self { header: header.clone(), compression, rewrite: None, is_edited: false, touched: None }
     }
 
-    fn needs(&self, version: Version, what: impl std::fmt::Display) -> Result<()> {
-        let Version(major, minor, _) = version;
+    fn needs(&self, version: FormatVersion, what: impl std::fmt::Display) -> Result<()> {
+        let FormatVersion(major, minor, _) = version;
         let has = self.header.version;
         ensure!(
             has >= version,
@@ -64,8 +64,8 @@ impl<'a> Change<'a> {
 
     fn check_type(&self, ty: DataType) -> Result<()> {
         match ty {
-            DataType::Int8 | DataType::Tt2000 => self.needs(Version::INT8, ty.name()),
-            DataType::Epoch16 => self.needs(Version::EPOCH16, ty.name()),
+            DataType::Int8 | DataType::Tt2000 => self.needs(FormatVersion::INT8, ty.name()),
+            DataType::Epoch16 => self.needs(FormatVersion::EPOCH16, ty.name()),
             _ => Ok(()),
         }
     }
@@ -108,7 +108,7 @@ impl<'a> Change<'a> {
         let fits = old.record_varying || values.records <= 1;
         ensure!(fits, Invalid, "{} does not vary by record, so it holds only one", old.label());
         if compression != old.compression {
-            self.needs(Version::COMPRESSION, "compression")?;
+            self.needs(FormatVersion::COMPRESSION, "compression")?;
             let variable = &mut self.header.variables[number];
             variable.compression = compression;
             variable.cpr = None;
@@ -134,7 +134,7 @@ impl<'a> Change<'a> {
 
     /// Adds a zVariable, and returns its place among the variables.
     pub fn add_variable(&mut self, mut variable: Variable) -> Result<usize> {
-        self.needs(Version::Z_VARIABLES, "a new variable")?;
+        self.needs(FormatVersion::Z_VARIABLES, "a new variable")?;
         self.check_type(variable.ty)?;
         self.check_variable_name(&variable.name)?;
         variable.check_size(0).map_err(as_invalid)?;
@@ -213,7 +213,7 @@ impl<'a> Change<'a> {
         if let Some(value) = &value {
             self.check_type(value.ty)?;
             if value.strings > 1 {
-                self.needs(Version::STRING_LISTS, "a list of strings")?;
+                self.needs(FormatVersion::STRING_LISTS, "a list of strings")?;
             }
             self.header.encoding.form(value.ty).encode(value.bytes.clone())?;
             self.note_written_type(value.ty);
@@ -231,7 +231,7 @@ impl<'a> Change<'a> {
 
     pub fn set_file_compression(&mut self, compression: Compression) -> Result<()> {
         if compression != self.compression {
-            self.needs(Version::COMPRESSION, "compression")?;
+            self.needs(FormatVersion::COMPRESSION, "compression")?;
             self.compression = compression;
             self.is_edited = true;
         }
@@ -240,7 +240,7 @@ impl<'a> Change<'a> {
 
     pub fn set_checksum(&mut self, md5: bool) -> Result<()> {
         if md5 != self.header.md5 {
-            self.needs(Version::CHECKSUM, "a checksum")?;
+            self.needs(FormatVersion::CHECKSUM, "a checksum")?;
             self.header.flags &= !Cdr::CHECKSUM;
             if md5 {
                 self.header.flags |= Cdr::MD5;

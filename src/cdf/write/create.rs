@@ -11,7 +11,7 @@ use super::blocks::{BLOCK_BYTES, Data};
 use super::descriptors::{self, AdrLinks, AedrLinks, GdrLinks, ListHeads, VXR_ENTRIES, VdrLinks};
 use crate::base::bytes::{SizedFile, steps};
 use crate::base::threads::Parallel;
-use crate::base::{Context, Extent, RandomAccess, ReadAt, Result, ensure, limits};
+use crate::base::{Context, Extent, FileWrite, ReadAt, Result, ensure, limits};
 use crate::cdf::envelope::{AfterMagic, COMPRESSED, PLAIN, V3};
 use crate::cdf::record::{Cdr, FileOffset};
 use crate::cdf::{Attribute, Compression, Header, Variable, checksum};

@@ -10,7 +10,7 @@ use crate::cdf::record::{
     Adr, Aedr, Ccr, Cdr, CdrEnd, Cpr, Cvvr, Decoder, Dialect, Encoder, Field, FileOffset, Gdr,
     Head, Name, RecordNo, Type, Uir, Vdr, VdrDimensions, VdrReserve, VdrReserveRule, Vxr, VxrEntry,
 };
-use crate::cdf::{Attribute, Compression, Entry, Header, Variable, Version};
+use crate::cdf::{Attribute, Compression, Entry, FormatVersion, Header, Variable};
 
 /// As many as NASA's library puts in a VXR. It refuses more than 10.
 pub(super) const VXR_ENTRIES: usize = 7;
@@ -69,7 +69,7 @@ fn edited<'a, F: Field<'a>>(
 }
 
 pub(super) fn new_cdr(header: &Header) -> Vec<u8> {
-    let Version(version, release, increment) = header.version;
+    let FormatVersion(version, release, increment) = header.version;
     let encoding = header.encoding.code;
     let copyright = Name(b"\nCommon Data Format (CDF)\n");
     let mut to = Encoder::record(header.dialect, Type::Cdr);
@@ -189,7 +189,7 @@ pub(super) fn new_aedr(header: &Header, entry: &Entry) -> Result<Vec<u8>> {
     to.write(&Aedr {
         data_type: value.ty as i32,
         elements: (bytes.len() / value.ty.size()) as i32,
-        strings: if header.version >= Version::STRING_LISTS { value.strings } else { 0 },
+        strings: if header.version >= FormatVersion::STRING_LISTS { value.strings } else { 0 },
         rfu_d: -1,
         rfu_e: -1,
         ..Aedr::default()

@@ -8,14 +8,14 @@ use rangemap::RangeMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::base::bytes::{overlap, steps, temporary_file};
-use crate::base::{Extent, RandomAccess, ReadAt, Result};
+use crate::base::{Extent, FileWrite, ReadAt, Result};
 use crate::cdf::envelope::Magic;
 
 /// The size of a write: smaller ones drown in calls, and bigger ones leave the processor's cache.
 pub const WRITE_BYTES: u64 = 2 << 20;
 
 pub struct Draft {
-    file: Arc<dyn RandomAccess>,
+    file: Arc<dyn FileWrite>,
     /// Whether the file is going to be synced.
     is_durable: bool,
     /// What has been stored, counting `pending`.
@@ -34,7 +34,7 @@ pub struct Patch {
 }
 
 impl Draft {
-    pub fn durable(file: Arc<dyn RandomAccess>) -> Self {
+    pub fn durable(file: Arc<dyn FileWrite>) -> Self {
         Self {
             file,
             is_durable: true,
@@ -158,7 +158,7 @@ pub struct Overlay<'a> {
 }
 
 impl Overlay<'_> {
-    pub fn draft_file(&self) -> &dyn RandomAccess {
+    pub fn draft_file(&self) -> &dyn FileWrite {
         &*self.draft.file
     }
 }
@@ -168,7 +168,7 @@ impl ReadAt for Overlay<'_> {
         self.size
     }
 
-    fn peek_at(&self, at: u64, mut out: &mut [u8]) -> Result<()> {
+    fn read_unverified(&self, at: u64, mut out: &mut [u8]) -> Result<()> {
         let magic = &self.magic[at.min(8) as usize..(at + out.len() as u64).min(8) as usize];
         out.split_off_mut(..magic.len()).expect("cut to fit").copy_from_slice(magic);
         let at = at + magic.len() as u64;

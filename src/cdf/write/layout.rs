@@ -1,7 +1,5 @@
 //! The steps from a change to a draft: plan the blocks, place every record, and emit.
 
-use std::borrow::Cow;
-
 use super::blocks::{Planned, Planner};
 use super::change::Change;
 use super::draft::Draft;
@@ -10,19 +8,18 @@ use super::plan::{Plan, Values};
 use super::space::Space;
 use crate::base::{Context, ReadAt, Result, ensure};
 use crate::cdf::Header;
-use crate::cdf::read::{Heads, IndexRoot, LongIndexes, Pattern, Reader};
+use crate::cdf::read::{Heads, IndexRoot, Pattern, Reader};
 use crate::cdf::record::Dialect;
 
 /// Drafts the new image over the old one, and returns its size.
 pub fn draft(
     image: &dyn ReadAt,
-    indexes: &LongIndexes,
     change: &Change,
     threads: usize,
     draft: &mut Draft,
 ) -> Result<u64> {
     let reader = Reader::new(image, change.header.dialect, Pattern::MANY_PASSES);
-    let size = Drafter { image, indexes, reader, change, threads, draft }.run();
+    let size = Drafter { image, reader, change, threads, draft }.run();
     image.confirm().and(size)
 }
 
@@ -35,8 +32,6 @@ pub fn check_size(dialect: Dialect, size: u64) -> Result<u64> {
 
 struct Drafter<'a> {
     image: &'a dyn ReadAt,
-    /// Those of the old image that need not be read again.
-    indexes: &'a LongIndexes,
     /// One for the whole save, since indexes and descriptors lie side by side.
     reader: Reader<'a>,
     change: &'a Change<'a>,
@@ -56,18 +51,13 @@ impl<'a> Drafter<'a> {
         Ok(size)
     }
 
-    fn plan_values(&mut self, number: usize) -> Result<Values<'a>> {
+    fn plan_values(&mut self, number: usize) -> Result<Values> {
         let header = &self.change.header;
         let variable = &header.variables[number];
         let rewrite = self.change.rewrite.as_ref().filter(|rewrite| rewrite.number == number);
         let old = rewrite.map_or(variable, |rewrite| &rewrite.old);
-        let index = match self.indexes.of(old) {
-            Some(known) => Cow::Borrowed(known),
-            None => {
-                let read = IndexRoot::of(header, old).read(&mut self.reader, Heads::All);
-                Cow::Owned(read.about(old.label())?)
-            }
-        };
+        let index = IndexRoot::of(header, old).read(&mut self.reader, Heads::All);
+        let index = index.about(old.label())?;
         let blocks: Vec<Planned> = match rewrite {
             Some(rewrite) => {
                 Planner::new(header, rewrite, &index, self.image, self.threads).plan(self.draft)?

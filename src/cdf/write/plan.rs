@@ -1,6 +1,5 @@
 //! Which records the new file has, and how big each is.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use super::blocks::Planned;
@@ -8,18 +7,18 @@ use super::descriptors::{self, VXR_ENTRIES};
 use super::space::{Requests, Slot};
 use crate::base::{Extent, Result, ensure, limits};
 use crate::cdf::record::FileOffset;
-use crate::cdf::{Attribute, Compression, Header, Index, Variable, Version};
+use crate::cdf::{Attribute, Compression, FormatVersion, Header, Index, Variable};
 
 /// A variable's blocks in the new file.
-pub struct Values<'a> {
+pub struct Values {
     /// The old one.
-    pub index: Cow<'a, Index>,
+    pub index: Index,
     pub blocks: Vec<Planned>,
     /// Whether the old VXRs still list the right records, so that only links change.
     pub keeps_index: bool,
 }
 
-impl Values<'_> {
+impl Values {
     /// Gives up room that was allocated ahead, for a file that is laid out afresh.
     pub fn trim(&mut self, header: &Header, variable: &Variable) {
         self.keeps_index = false;
@@ -178,7 +177,7 @@ impl Tree {
         let leaves: Vec<Child> =
             leaves.map(|(block, &slot)| Child { records: block.records.clone(), slot }).collect();
         let mut span = VXR_ENTRIES;
-        while span < leaves.len() && header.version >= Version::NESTED_VXRS {
+        while span < leaves.len() && header.version >= FormatVersion::NESTED_VXRS {
             span *= VXR_ENTRIES;
         }
         let mut tree = Self::default();

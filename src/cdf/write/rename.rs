@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::change::Change;
 use crate::base::text::decode;
 use crate::base::{Result, ensure};
-use crate::cdf::{Attribute, DataType, Value, Variable, Version, is_pointer};
+use crate::cdf::{Attribute, DataType, FormatVersion, Value, Variable, is_pointer};
 
 /// An attribute of one variable that names another. Both are given by their index.
 pub struct Pointer {
@@ -72,7 +72,7 @@ impl Change<'_> {
     /// Before CDF_EPOCH existed, an rVariable of doubles was a time by being named EPOCH.
     fn check_type_stays(&self, number: usize, name: &[u8]) -> Result<()> {
         let variable = &self.header.variables[number];
-        let name_decides = self.header.version < Version::EPOCH
+        let name_decides = self.header.version < FormatVersion::EPOCH
             && !variable.owner.is_z
             && variable.ty.is_equivalent(DataType::Epoch)
             && [name, variable.bare_name()].contains(&b"EPOCH".as_slice());
@@ -146,9 +146,9 @@ mod tests {
             let header = Header { version, variables: vec![variable], ..Header::blank() };
             Change::of(&header, Compression::None).rename_variable(0, new.as_bytes()).is_ok()
         };
-        assert!(!rename(Version(2, 0, 0), "EPOCH", "t"));
-        assert!(!rename(Version(2, 0, 0), "t", "EPOCH"));
-        assert!(rename(Version(2, 0, 0), "t", "Epoch"));
-        assert!(rename(Version(2, 1, 1), "t", "EPOCH"));
+        assert!(!rename(FormatVersion(2, 0, 0), "EPOCH", "t"));
+        assert!(!rename(FormatVersion(2, 0, 0), "t", "EPOCH"));
+        assert!(rename(FormatVersion(2, 0, 0), "t", "Epoch"));
+        assert!(rename(FormatVersion(2, 1, 1), "t", "EPOCH"));
     }
 }

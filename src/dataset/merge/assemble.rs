@@ -8,35 +8,50 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::columns::{Cell, Table};
-use super::damage;
 use super::gather::{Gathered, Request};
-use super::joined::{Joined, Parts};
+use super::joined::Joined;
 use super::member::Member;
 use super::notes::{Notes, Topic};
 use super::plan::{Plan, plan};
+use super::summary::Summary;
 use super::variables::{Unified, Unifier};
 use crate::base::{Context, Fingerprint, Id, Result};
-use crate::content::{Cache, Shared};
+use crate::cache::Weigh;
+use crate::cache::{Cache, ContentRef};
 use crate::dataset::master::{Amended, Master};
 use crate::dataset::refusal::{self, Strictness};
-use crate::dataset::schema::{FileFacts, Mask, Schema, Variables};
+use crate::dataset::schema::{FileMetadata, Mask, Schema, Variables};
 use crate::dataset::values::{Dataset, FindDamage, Values, Variable};
-use crate::store::{Caller, Distance, Stat};
+use crate::store::{Caller, Locality};
 
 /// The files of a dataset and the records that each gives, which no mask changes.
 pub struct Merge {
     /// Equal ids mean equal merges.
     pub id: Id,
-    caller: Caller,
+    /// See [`Dataset::version`].
+    pub version: Id,
+    pub(super) caller: Caller,
     cache: Arc<Cache>,
-    distance: Distance,
+    pub(super) locality: Locality,
     master: Option<Arc<Master>>,
-    plan: Plan,
+    pub(super) plan: Plan,
     notes: Notes,
+    /// Of all the files that were opened. Holding them spares the next merge the reading.
+    summaries: Vec<Arc<Summary>>,
     /// For each of the plan's files, all that is wrong with it.
     survey: OnceLock<Vec<Vec<String>>>,
     /// Set when a read fails in a way that may mean that a file has changed unseen.
-    pub(super) is_in_doubt: Arc<AtomicBool>,
+    pub(super) is_in_doubt: AtomicBool,
+}
+
+impl Weigh for Merge {
+    fn weight(&self) -> u64 {
+        let layouts = self.summaries.iter().map(|summary| (summary.layout.id, &summary.layout));
+        let layouts: HashMap<_, _> = layouts.collect();
+        let of_layouts: u64 = layouts.values().map(|layout| layout.weight()).sum();
+        let of_files: u64 = self.summaries.iter().map(|summary| summary.weight()).sum();
+        4096 + of_layouts + of_files + 600 * self.plan.sources.len() as u64
+    }
 }
 
 impl Merge {
@@ -44,6 +59,7 @@ impl Merge {
     pub(super) fn new(
         request: Request,
         id: Id,
+        version: Id,
         gathered: &Gathered,
         mut notes: Notes,
     ) -> Result<Self> {
@@ -54,27 +70,29 @@ impl Merge {
                 format!("files of other kinds share these dates, and are merged as {others}");
             notes.warn(Topic::Dataset, warning);
         }
+        let opened = gathered.opened_files.values().flatten();
         Ok(Self {
             id,
+            version,
+            summaries: opened.filter_map(|file| file.outcome.clone().ok()).collect(),
             caller: request.caller.clone(),
-            cache: request.files.cache.clone(),
-            distance: request.catalogue.distance,
+            cache: request.files.cache().clone(),
+            locality: request.catalogue.locality,
             master: request.master.cloned(),
             plan: plan(request, &gathered.members, gathered.spare.as_ref(), &mut notes)?,
             notes,
             survey: OnceLock::new(),
-            is_in_doubt: Arc::default(),
+            is_in_doubt: AtomicBool::new(false),
         })
     }
 
-    /// Of the newest file.
-    pub fn stat(&self) -> Option<Stat> {
-        self.newest().map(|newest| newest.summary.version.stat())
-    }
-
-    /// About what this keeps in memory, apart from its files' summaries.
-    pub(super) fn weight(&self) -> u64 {
-        4096 + 600 * self.plan.sources.len() as u64
+    /// Does a job for each of some of its files, side by side.
+    pub(super) fn map<T: Sync, R: Send>(
+        &self,
+        jobs: &[T],
+        work: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        self.locality.map(self.cache.threads(), jobs, work)
     }
 
     /// Each file under the mask, and all of them joined.
@@ -102,21 +120,15 @@ impl Merge {
 
         let id = self.id.with((mask, strictness));
         let mut dataset = Dataset::new(id, Schema::default(), Vec::new());
-        let parts = Arc::new(Parts::of(
-            &self.caller,
-            &table,
-            self.distance,
-            self.cache.threads(),
-            &self.is_in_doubt,
-        ));
         for variable in variables {
-            self.push(&mut dataset, &parts, variable, strictness);
+            self.push(&mut dataset, variable, strictness);
         }
         dataset.find_damage = Some(self.damage_finder(strictness));
 
         let schema = &mut dataset.schema;
         schema.file = self.newest().map(|newest| self.facts_of(newest)).transpose()?;
         schema.fingerprint = self.fingerprint();
+        schema.newest = self.newest().map(|newest| newest.summary.snapshot.stat());
         schema.sources = Some(self.plan.sources.clone());
         notes.write_to(&mut dataset, strictness);
         self.master.as_ref().inspect(|master| master.sign(&mut dataset.schema));
@@ -130,23 +142,17 @@ impl Merge {
 
     /// A file's variables with all their attributes, in the order of its layout.
     fn variables_of(&self, member: &Member) -> Result<Variables> {
-        let header = member.summary.version.header(&self.caller).about(member.name())?;
+        let header = member.summary.snapshot.header(&self.caller).about(member.name())?;
         Ok(Amended::of(Variables::of_header(&header), self.master.as_deref()).variables)
     }
 
-    fn facts_of(&self, member: &Member) -> Result<Arc<FileFacts>> {
-        let version = &member.summary.version;
-        let header = version.header(&self.caller).about(member.name())?;
-        Ok(Arc::new(FileFacts::of_header(&header, version.envelope.compression())))
+    fn facts_of(&self, member: &Member) -> Result<Arc<FileMetadata>> {
+        let snapshot = &member.summary.snapshot;
+        let header = snapshot.header(&self.caller).about(member.name())?;
+        Ok(Arc::new(FileMetadata::of_header(&header, snapshot.envelope.compression())))
     }
 
-    fn push(
-        &self,
-        dataset: &mut Dataset,
-        parts: &Arc<Parts>,
-        variable: Unified,
-        strictness: Strictness,
-    ) {
+    fn push(self: &Arc<Self>, dataset: &mut Dataset, variable: Unified, strictness: Strictness) {
         let Unified { mut schema, column, refusal } = variable;
         let variables = &dataset.schema.variables;
         // A stem that holds the variable's index in its file may be another variable's here.
@@ -157,24 +163,31 @@ impl Merge {
         // Limits never apply to times, so `@nan` and `@valid` share what is cached of them.
         let mask = if schema.is_time() { schema.mask.min(Mask::Fill) } else { schema.mask };
         let id = self.id.with((&schema.name, mask, strictness));
-        let joined = Arc::new(Joined::new(parts.clone(), column));
+        let joined = Arc::new(Joined::new(self.clone(), column));
         let open = move || {
             if strictness == Strictness::Strict {
                 joined.check_indexes()?;
             }
-            Ok(joined.clone() as Shared)
+            Ok(joined.clone() as ContentRef)
         };
         let mut values = Values::new(id, &self.cache, open);
         refusal.inspect(|reason| values.refuse(reason));
         dataset.push(Variable { schema, values });
     }
 
+    /// All that is wrong with each file, which takes reading every index. Behind a network, that
+    /// would fetch every file, so there it is only what is known.
     fn survey(&self) -> Result<&[Vec<String>]> {
-        if let Some(known) = self.survey.get() {
-            return Ok(known);
+        if let Some(survey) = self.survey.get() {
+            return Ok(survey);
         }
-        let survey =
-            damage::survey(&self.caller, self.cache.threads(), self.distance, &self.plan.files)?;
+        let survey = self.map(&self.plan.files, |member| {
+            let summary = &member.summary;
+            match self.locality.is_local() && summary.problems.is_empty() {
+                true => summary.snapshot.problems(&self.caller).about(member.name()),
+                false => Ok(summary.problems.clone()),
+            }
+        })?;
         Ok(self.survey.get_or_init(|| survey))
     }
 
@@ -197,7 +210,7 @@ impl Merge {
 
     fn fingerprint(&self) -> Fingerprint {
         self.plan.files.iter().fold(Fingerprint::default(), |sum, member| {
-            sum.with_bytes(member.name()).with_number(member.summary.version.fingerprint().0)
+            sum.with_bytes(member.name()).with_number(member.summary.snapshot.fingerprint().0)
         })
     }
 }

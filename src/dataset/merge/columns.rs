@@ -29,7 +29,7 @@ pub struct Column {
 pub struct Table<'a> {
     pub files: &'a [Member],
     /// For each file, the place of its group.
-    pub group_of: Vec<usize>,
+    pub group_of: Arc<[usize]>,
     /// In the order of their first files, as are the columns.
     pub groups: Vec<Group<'a>>,
     pub columns: Vec<Column>,
@@ -72,7 +72,7 @@ impl<'a> Table<'a> {
         }
         let is_partial = |&file: &usize| !files[file].summary.problems.is_empty();
         let partial_files = (0..files.len()).filter(is_partial).collect();
-        Self { files, group_of, groups, columns, partial_files }
+        Self { files, group_of: group_of.into(), groups, columns, partial_files }
     }
 
     /// The groups that have a variable, with its place in each.

@@ -2,13 +2,12 @@
 //! file's part of them is fill.
 
 use super::columns::{Column, Table};
-use super::gather::for_each_file;
 use super::member::Member;
 use super::plan::Plan;
 use crate::base::{Context, Error, Result};
 use crate::dataset::refusal;
 use crate::dataset::schema::Mask;
-use crate::store::{Caller, Distance};
+use crate::store::Caller;
 
 /// Why a variable cannot be right, by what the files' summaries show. `axis` is its time axis.
 pub fn refusal(
@@ -53,23 +52,6 @@ fn lost_attribute(
     let judging: &[_] =
         if mask == Mask::Invalid { &["FILLVAL", "VALIDMIN", "VALIDMAX"] } else { &["FILLVAL"] };
     judging.iter().copied().find(is_lost)
-}
-
-/// All that is wrong with each file, which takes reading every index. Far away, that would fetch
-/// every file, so there it is only what is known.
-pub fn survey(
-    caller: &Caller,
-    threads: usize,
-    distance: Distance,
-    files: &[Member],
-) -> Result<Vec<Vec<String>>> {
-    for_each_file(threads, Distance::Near, files, |member| {
-        let summary = &member.summary;
-        match distance == Distance::Far || !summary.problems.is_empty() {
-            true => Ok(summary.problems.clone()),
-            false => summary.version.problems(caller).about(member.name()),
-        }
-    })
 }
 
 /// The files in which a variable is damaged, in rising order. `suspects` are those with any damage.

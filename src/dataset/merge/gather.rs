@@ -9,24 +9,23 @@ use std::sync::Arc;
 
 use super::member::Member;
 use super::notes::{Notes, Topic};
-use super::summary::{Summaries, Summary};
-use crate::base::threads::Parallel;
+use super::summary::Summary;
 use crate::base::{Context, Id, Result};
 use crate::catalogue::choice::{Condition, count_to_open, counting_versions};
 use crate::catalogue::date::Period;
 use crate::catalogue::series::{Entry, Series, Slot};
 use crate::catalogue::version::FileVersion;
-use crate::catalogue::walk::{Catalogue, FAR_THREADS, is_lasting};
+use crate::catalogue::walk::{Catalogue, is_lasting};
 use crate::dataset::master::Master;
 use crate::file::Files;
-use crate::store::{Caller, Distance};
+use crate::file::Snapshot;
+use crate::store::Caller;
 
 /// What a merge is made from.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub caller: &'a Caller,
     pub files: &'a Files,
-    pub summaries: &'a Summaries,
     pub catalogue: &'a Catalogue,
     pub series: &'a Series,
     pub master: Option<&'a Arc<Master>>,
@@ -43,56 +42,37 @@ impl Request<'_> {
 
 /// A file that was opened, or the lasting reason why it could not be.
 #[derive(Clone)]
-pub struct Look {
+pub struct OpenedFile {
     pub entry: Arc<Entry>,
     pub outcome: Result<Arc<Summary>>,
 }
 
 pub struct Gathered {
     /// By the place of the slot, for its first files.
-    pub looks: BTreeMap<usize, Vec<Look>>,
+    pub opened_files: BTreeMap<usize, Vec<OpenedFile>>,
     /// In the order of their names.
     pub members: Vec<Member>,
     /// A file outside the range, which describes the variables if no other does.
     pub spare: Option<Member>,
 }
 
-/// Does a job for each of some files, on as many threads as suit their distance.
-pub fn for_each_file<T: Sync, R: Send>(
-    cores: usize,
-    distance: Distance,
-    jobs: &[T],
-    work: impl Fn(&T) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let (threads, batch) = match distance {
-        Distance::Near => (cores, 8),
-        Distance::Far => (FAR_THREADS, 1),
-    };
-    let mut results = Vec::with_capacity(jobs.len());
-    Parallel { threads, ahead: 8 * threads * batch }.each_in_batches(
-        batch,
-        jobs,
-        work,
-        |_, result| result.map(|result| results.push(result)),
-    )?;
-    Ok(results)
-}
-
 fn versions_of(slot: &Slot) -> Vec<&FileVersion> {
     slot.files.iter().map(|file| &file.name.version).collect()
 }
 
-fn conditions_of(looks: &[Look]) -> Vec<Condition> {
-    let condition = |look: &Look| look.outcome.as_ref().ok().map(|summary| summary.condition());
-    looks.iter().map(|look| condition(look).unwrap_or(Condition::Unreadable)).collect()
+fn conditions_of(opened_files: &[OpenedFile]) -> Vec<Condition> {
+    let condition =
+        |opened: &OpenedFile| opened.outcome.as_ref().ok().map(|summary| summary.condition());
+    opened_files.iter().map(|opened| condition(opened).unwrap_or(Condition::Unreadable)).collect()
 }
 
 pub fn gather(request: Request) -> Result<Gathered> {
-    let mut gatherer = Gatherer { request, looks: BTreeMap::new(), members: BTreeMap::new() };
+    let mut gatherer =
+        Gatherer { request, opened_files: BTreeMap::new(), members: BTreeMap::new() };
     let Some(times) = request.times else {
         gatherer.open(0..request.series.slots.len())?;
         let members = gatherer.members.into_values().collect();
-        return Ok(Gathered { looks: gatherer.looks, members, spare: None });
+        return Ok(Gathered { opened_files: gatherer.opened_files, members, spare: None });
     };
     gatherer.open(request.series.could_hold(times))?;
     let needed = gatherer.needed_for(times)?;
@@ -101,7 +81,11 @@ pub fn gather(request: Request) -> Result<Gathered> {
     let spare = all.clone().rfind(|member| !member.summary.axes.is_empty()).or(all.next_back());
     let spare = spare.cloned();
     gatherer.members.retain(|key, _| needed.contains(key));
-    Ok(Gathered { looks: gatherer.looks, members: gatherer.members.into_values().collect(), spare })
+    Ok(Gathered {
+        opened_files: gatherer.opened_files,
+        members: gatherer.members.into_values().collect(),
+        spare,
+    })
 }
 
 /// The place of a slot in the series, and of a file in the slot.
@@ -109,7 +93,7 @@ type FileKey = (usize, usize);
 
 struct Gatherer<'a> {
     request: Request<'a>,
-    looks: BTreeMap<usize, Vec<Look>>,
+    opened_files: BTreeMap<usize, Vec<OpenedFile>>,
     members: BTreeMap<FileKey, Member>,
 }
 
@@ -117,29 +101,31 @@ impl Gatherer<'_> {
     /// Opens the highest version in each slot, and lower ones until one is whole.
     fn open(&mut self, places: impl IntoIterator<Item = usize>) -> Result<()> {
         let Request { caller, files, catalogue, series, .. } = self.request;
-        let new = places.into_iter().filter(|place| !self.looks.contains_key(place));
+        let new = places.into_iter().filter(|place| !self.opened_files.contains_key(place));
         let new: BTreeSet<usize> = new.collect();
         loop {
             let mut jobs = Vec::new();
             for &place in &new {
-                let (slot, looks) = (&series.slots[place], self.looks.entry(place).or_default());
-                let count = count_to_open(&versions_of(slot), &conditions_of(looks));
-                jobs.extend(slot.files[looks.len()..count].iter().map(|entry| (place, entry)));
+                let (slot, opened_files) =
+                    (&series.slots[place], self.opened_files.entry(place).or_default());
+                let count = count_to_open(&versions_of(slot), &conditions_of(opened_files));
+                jobs.extend(
+                    slot.files[opened_files.len()..count].iter().map(|entry| (place, entry)),
+                );
             }
             if jobs.is_empty() {
                 break;
             }
-            let looks = for_each_file(files.cache.threads(), catalogue.distance, &jobs, |job| {
-                self.look(job.1)
-            })?;
-            for ((place, _), look) in jobs.into_iter().zip(looks) {
-                self.looks.entry(place).or_default().push(look);
+            let opened_files =
+                catalogue.locality.map(files.cache().threads(), &jobs, |job| self.opened(job.1))?;
+            for ((place, _), opened) in jobs.into_iter().zip(opened_files) {
+                self.opened_files.entry(place).or_default().push(opened);
             }
         }
         for place in new {
-            let (slot, looks) = (&series.slots[place], &self.looks[&place]);
-            for file in counting_versions(&versions_of(slot), &conditions_of(looks)) {
-                let Look { entry, outcome } = looks[file].clone();
+            let (slot, opened_files) = (&series.slots[place], &self.opened_files[&place]);
+            for file in counting_versions(&versions_of(slot), &conditions_of(opened_files)) {
+                let OpenedFile { entry, outcome } = opened_files[file].clone();
                 let member = Member::new(caller, entry, place, slot, outcome?)?;
                 self.members.insert((place, file), member);
             }
@@ -151,24 +137,24 @@ impl Gatherer<'_> {
     fn open_any_near(&mut self, time: i64) -> Result<()> {
         let (nearest, count) = (self.request.series.nearest(time), self.request.series.slots.len());
         let mut reach = 0;
-        while self.members.is_empty() && self.looks.len() < count {
+        while self.members.is_empty() && self.opened_files.len() < count {
             self.open(nearest.saturating_sub(reach)..count.min(nearest + reach + 1))?;
             reach = 2 * reach + 1;
         }
         Ok(())
     }
 
-    fn look(&self, entry: &Arc<Entry>) -> Result<Look> {
-        let Request { caller, files, summaries, catalogue, master, .. } = self.request;
+    fn opened(&self, entry: &Arc<Entry>) -> Result<OpenedFile> {
+        let Request { caller, files, catalogue, master, .. } = self.request;
         let directory = catalogue.directory_of(entry);
         let path = match entry.is_link {
             true => catalogue.find(entry).map(|found| found.path),
             false => Ok(directory.path.join(&entry.file_name)),
         };
-        let version = path.and_then(|path| files.open(caller, &directory.store, &path));
-        match version.and_then(|version| summaries.of(caller, version, master.map(Arc::as_ref))) {
+        let snapshot = path.and_then(|path| files.open(caller, &directory.store, &path));
+        match snapshot.and_then(|snapshot| Summary::of(caller, snapshot, master.map(Arc::as_ref))) {
             Err(error) if !is_lasting(&error) => Err(error.about(&entry.below)),
-            outcome => Ok(Look { entry: entry.clone(), outcome }),
+            outcome => Ok(OpenedFile { entry: entry.clone(), outcome }),
         }
     }
 
@@ -229,12 +215,12 @@ impl Gatherer<'_> {
 
 impl Gathered {
     /// Equal ids mean equal merges.
-    pub fn id(&self, series: &Series) -> Id {
-        let slots = self.looks.iter().map(|(&place, looks)| {
+    pub fn id(&self, series: &Series, id_of: fn(&Snapshot) -> Id) -> Id {
+        let slots = self.opened_files.iter().map(|(&place, opened_files)| {
             let slot = &series.slots[place];
             let names: Vec<_> = slot.files.iter().map(|file| &file.below).collect();
-            let outcomes = looks.iter().map(|look| match &look.outcome {
-                Ok(summary) => Ok(summary.version.id()),
+            let outcomes = opened_files.iter().map(|opened| match &opened.outcome {
+                Ok(summary) => Ok(id_of(&summary.snapshot)),
                 Err(error) => Err(&error.message),
             });
             Id::of((names, &slot.name_time_range, slot.is_open_ended, outcomes.collect::<Vec<_>>()))
@@ -244,14 +230,15 @@ impl Gathered {
 
     /// Says which files could not be read, and which lost to another version.
     pub fn note_versions(&self, request: Request, notes: &mut Notes) {
-        for (&place, looks) in &self.looks {
+        for (&place, opened_files) in &self.opened_files {
             let slot = &request.series.slots[place];
-            let conditions = conditions_of(looks);
+            let conditions = conditions_of(opened_files);
             let counting = counting_versions(&versions_of(slot), &conditions);
             let winner = counting.first().map(|&file| &slot.files[file].below);
             let has_whole_file = conditions.contains(&Condition::Whole);
             for (file, entry) in slot.files.iter().enumerate() {
-                let (name, outcome) = (&entry.below, looks.get(file).map(|look| &look.outcome));
+                let (name, outcome) =
+                    (&entry.below, opened_files.get(file).map(|opened| &opened.outcome));
                 let is_outranked = counting
                     .first()
                     .is_some_and(|&first| slot.files[first].name.version > entry.name.version);

@@ -4,49 +4,28 @@
 //! holds no descriptor: a read finds its files by a search, and touches only those.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use super::columns::Table;
-use super::gather::for_each_file;
+use parking_lot::Mutex;
+
+use super::Merge;
 use super::plan::{Stretch, Timeline};
-use super::summary::Summary;
 use crate::base::bytes::overlap;
-use crate::base::threads::Parallel;
 use crate::base::{Error, Result};
-use crate::catalogue::series::Entry;
-use crate::catalogue::walk::FAR_THREADS;
-use crate::content::{Chunk, Content, Pattern, Shared};
-use crate::dataset::refusal;
+use crate::cache::{Chunk, Content, ContentRef, Pattern};
 use crate::dataset::retype::{Target, repeated};
-use crate::dataset::schema::Mask;
-use crate::store::{Caller, Distance};
+use crate::dataset::{Mask, refusal};
 
-/// A read that spans this many near files is worth starting threads for.
+/// A read that spans this many local files is worth starting threads for.
 const MANY_FILES: usize = 64;
-
-/// What all variables of a merge share.
-pub struct Parts {
-    caller: Caller,
-    files: Vec<File>,
-    distance: Distance,
-    threads: usize,
-    /// Set when a read fails in a way that may mean that a file has changed unseen.
-    is_in_doubt: Arc<AtomicBool>,
-}
-
-struct File {
-    entry: Arc<Entry>,
-    summary: Arc<Summary>,
-    /// The index of its group.
-    group: usize,
-}
 
 /// How one variable's values are made from its files'.
 pub struct JoinedColumn {
     pub timeline: Arc<Timeline>,
-    /// For each group of files, the variable's index in its layout.
+    /// For each file, the index of its group.
+    pub group_of: Arc<[usize]>,
+    /// For each group, the variable's index in its layout.
     pub indexes: Vec<Option<usize>>,
     /// The files whose part is fill, for damage, in rising order.
     pub spoilt_files: Vec<usize>,
@@ -55,64 +34,42 @@ pub struct JoinedColumn {
 }
 
 pub struct Joined {
-    parts: Arc<Parts>,
+    merge: Arc<Merge>,
     column: JoinedColumn,
     index_check: OnceLock<Result<()>>,
 }
 
 /// Some bytes of one file's values, or of fill.
 struct Segment {
-    values: Shared,
+    values: ContentRef,
     range: Range<u64>,
-    is_fill: bool,
-}
-
-impl Parts {
-    pub fn of(
-        caller: &Caller,
-        table: &Table,
-        distance: Distance,
-        threads: usize,
-        is_in_doubt: &Arc<AtomicBool>,
-    ) -> Self {
-        let files = table.files.iter().zip(&table.group_of).map(|(member, &group)| File {
-            entry: member.entry.clone(),
-            summary: member.summary.clone(),
-            group,
-        });
-        Self {
-            caller: caller.clone(),
-            files: files.collect(),
-            distance,
-            threads,
-            is_in_doubt: is_in_doubt.clone(),
-        }
-    }
 }
 
 impl Joined {
-    pub fn new(parts: Arc<Parts>, column: JoinedColumn) -> Self {
-        Self { parts, column, index_check: OnceLock::new() }
+    pub fn new(merge: Arc<Merge>, column: JoinedColumn) -> Self {
+        Self { merge, column, index_check: OnceLock::new() }
     }
 
-    /// Fails if the variable's index is damaged in some file. Far away, looking would fetch every
-    /// file, so there the read finds it. Any other failure is left for the read too.
+    /// Fails if the variable's index is damaged in some file. Behind a network, looking would fetch
+    /// every file, so there the read finds it. Any other failure is left for the read too.
     pub fn check_indexes(&self) -> Result<()> {
-        let Parts { caller, files, distance, threads, .. } = &*self.parts;
         let check = |stretch: &Stretch| {
-            let File { entry, summary, group } = &files[stretch.file];
-            let stored = self.column.indexes[*group].map(|index| &summary.stored[index]);
-            let damage = stored.and_then(|stored| stored.index_damage(caller).ok().flatten());
-            damage.map_or(Ok(()), |problem| Err(refusal::for_damage(&entry.below, &problem)))
+            let member = &self.merge.plan.files[stretch.file];
+            let stored = self.index_in(stretch.file).map(|index| &member.summary.stored[index]);
+            match stored.map(|stored| stored.index_damage(&self.merge.caller)) {
+                Some(Ok(Some(problem))) => Err(refusal::for_damage(member.name(), &problem)),
+                _ => Ok(()),
+            }
         };
-        if *distance == Distance::Far {
+        if !self.merge.locality.is_local() {
             return Ok(());
         }
-        if let Some(known) = self.index_check.get() {
-            return known.clone();
-        }
-        let checked = for_each_file(*threads, *distance, &self.column.timeline.stretches, check);
-        self.index_check.get_or_init(|| checked.map(drop)).clone()
+        let check_all = || self.merge.map(&self.column.timeline.stretches, check).map(drop);
+        self.index_check.get_or_init(check_all).clone()
+    }
+
+    fn index_in(&self, file: usize) -> Option<usize> {
+        self.column.indexes[self.column.group_of[file]]
     }
 
     fn record_bytes(&self) -> u64 {
@@ -120,15 +77,15 @@ impl Joined {
     }
 
     /// A file's values under the mask and in the merge's form, unless it has none that are sound.
-    fn values_in(&self, stretch: &Stretch) -> Result<Option<Shared>> {
-        let JoinedColumn { indexes, spoilt_files, mask, target, .. } = &self.column;
-        let File { summary, group, .. } = &self.parts.files[stretch.file];
-        let Some(index) = indexes[*group] else { return Ok(None) };
-        if summary.stored[index].records() == 0 || spoilt_files.binary_search(&stretch.file).is_ok()
-        {
+    fn values_in(&self, stretch: &Stretch) -> Result<Option<ContentRef>> {
+        let JoinedColumn { spoilt_files, mask, target, .. } = &self.column;
+        let summary = &self.merge.plan.files[stretch.file].summary;
+        let Some(index) = self.index_in(stretch.file) else { return Ok(None) };
+        let is_spoilt = spoilt_files.binary_search(&stretch.file).is_ok();
+        if is_spoilt || summary.stored[index].records() == 0 {
             return Ok(None);
         }
-        let own = summary.variable(&self.parts.caller, index).masked(*mask);
+        let own = summary.variable(&self.merge.caller, index).masked(*mask);
         let mut values = target.convert(&own);
         if target.description.record_varying && !own.record_varying {
             let records = stretch.first + (stretch.merged.end - stretch.merged.start);
@@ -152,15 +109,11 @@ impl Joined {
             let mut own_end = start;
             if let Some(values) = self.values_in(stretch)? {
                 own_end = values.size().clamp(start, end);
-                segments.push(Segment { values, range: start..own_end, is_fill: false });
+                segments.push(Segment { values, range: start..own_end });
             }
             if own_end < end {
                 let fill = Pattern { value: self.column.target.supplied.clone(), size: u64::MAX };
-                segments.push(Segment {
-                    values: Arc::new(fill),
-                    range: own_end..end,
-                    is_fill: true,
-                });
+                segments.push(Segment { values: Arc::new(fill), range: own_end..end });
             }
         }
         segments.retain(|segment| !segment.range.is_empty());
@@ -168,35 +121,27 @@ impl Joined {
     }
 
     fn note_doubt(&self, error: &Error) {
-        self.parts.is_in_doubt.fetch_or(!error.is_damage(), Relaxed);
+        self.merge.is_in_doubt.fetch_or(!error.is_damage(), Relaxed);
     }
 
-    /// The threads to read these segments side by side with, if that is worth it.
-    fn side_by_side(&self, segments: &[Segment]) -> Option<Parallel> {
-        let files = segments.iter().filter(|segment| !segment.is_fill).count();
-        let threads = match self.parts.distance {
-            Distance::Near if files >= MANY_FILES => self.parts.threads,
-            Distance::Near => 1,
-            Distance::Far => FAR_THREADS.min(files),
-        };
-        (threads > 1).then_some(Parallel { threads, ahead: segments.len() })
+    fn is_worth_threads(&self, segments: &[Segment]) -> bool {
+        segments.len() >= if self.merge.locality.is_local() { MANY_FILES } else { 2 }
     }
 
     fn copy_segments(&self, segments: &[Segment], mut out: &mut [u8]) -> Result<()> {
-        let mut next = |segment: &Segment| {
-            let length = (segment.range.end - segment.range.start) as usize;
-            out.split_off_mut(..length).expect("the segments add up to the range")
+        let mut jobs = Vec::new();
+        for segment in segments {
+            let part = out.split_off_mut(..(segment.range.end - segment.range.start) as usize);
+            jobs.push((segment, Mutex::new(part.expect("the segments add up to the range"))));
+        }
+        let copy = |(segment, part): &(&Segment, Mutex<&mut [u8]>)| {
+            segment.values.copy(segment.range.start, &mut part.lock())
         };
-        let Some(parallel) = self.side_by_side(segments) else {
-            let copy = |segment: &Segment| segment.values.copy(segment.range.start, next(segment));
-            return segments.iter().try_for_each(copy);
+        let copied = match self.is_worth_threads(segments) {
+            true => self.merge.map(&jobs, copy).map(drop),
+            false => jobs.iter().try_for_each(copy),
         };
-        let batch = if self.parts.distance == Distance::Near { MANY_FILES / 4 } else { 1 };
-        let fetch = |part: &Segment| part.values.to_vec(part.range.clone());
-        parallel.each_in_batches(batch, segments, fetch, |segment, bytes| {
-            next(segment).copy_from_slice(&bytes?);
-            Ok(())
-        })
+        copied.inspect_err(|error| self.note_doubt(error))
     }
 }
 
@@ -207,10 +152,9 @@ impl Content for Joined {
 
     fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
         let segments = self.segments(range.clone())?;
-        if segments.len() >= MANY_FILES || self.side_by_side(&segments).is_some() {
+        if self.is_worth_threads(&segments) {
             let mut bytes = vec![0; (range.end - range.start) as usize];
-            self.copy_segments(&segments, &mut bytes)
-                .inspect_err(|error| self.note_doubt(error))?;
+            self.copy_segments(&segments, &mut bytes)?;
             out.push(bytes.into());
             return Ok(());
         }
@@ -219,8 +163,7 @@ impl Content for Joined {
     }
 
     fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        let segments = self.segments(at..at + out.len() as u64)?;
-        self.copy_segments(&segments, out).inspect_err(|error| self.note_doubt(error))
+        self.copy_segments(&self.segments(at..at + out.len() as u64)?, out)
     }
 
     fn warm(&self, range: Range<u64>) {

@@ -1,15 +1,19 @@
 //! What many files of a dataset have in common, worked out and kept once.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::declarations;
-use crate::base::{Id, Interner};
+use crate::base::Id;
+use crate::base::Result;
+use crate::cache::MetadataCache;
 use crate::cdf::{Header, Storage};
 use crate::dataset::axes::Lengths;
 use crate::dataset::master::{Amended, Master, Origin};
-use crate::dataset::schema::{Description, VariableSchema, Variables};
+use crate::dataset::schema::{VariableSchema, Variables};
+use crate::file::Snapshot;
 
 /// Whether an attribute decides how files merge. All others are the newest file's.
 pub fn is_deciding(attribute: &[u8]) -> bool {
@@ -37,13 +41,30 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Equal for the files that share a layout.
-    pub fn id_of(header: &Header, master: Option<&Master>) -> Id {
-        Id::of((Deciding(header), master.map(|master| master.id)))
+    /// The layout of a file, which is one object for all the files that have it.
+    pub fn shared(
+        cache: &MetadataCache,
+        header: &Header,
+        master: Option<&Master>,
+    ) -> Result<Arc<Self>> {
+        let with_id = |id| cache.intern(id, || Self::of(id, header, master, cache));
+        let layout =
+            with_id(Id::of((Deciding(header), master.map(|master| master.id(Snapshot::id)))))?;
+        if layout.fits(header) {
+            return Ok(layout);
+        }
+        let lengths: Vec<u64> =
+            header.variables.iter().map(|variable| variable.records()).collect();
+        with_id(layout.id.with(lengths))
+    }
+
+    /// About what this keeps in memory, apart from its descriptions.
+    pub fn weight(&self) -> u64 {
+        500 * self.variables.len() as u64
     }
 
     /// Whether a file with its id has tables of the same lengths, which are dimensions here.
-    pub fn fits(&self, header: &Header) -> bool {
+    fn fits(&self, header: &Header) -> bool {
         let stored_size = |index: usize| {
             header.variables[index].records() * header.variables[index].record_bytes()
         };
@@ -53,13 +74,8 @@ impl Layout {
         })
     }
 
-    /// Layouts share their `descriptions`, since files with limits of their own have one each.
-    pub fn of(
-        id: Id,
-        header: &Header,
-        master: Option<&Master>,
-        descriptions: &Interner<Description>,
-    ) -> Self {
+    /// Layouts share their descriptions, since files with limits of their own have one each.
+    fn of(id: Id, header: &Header, master: Option<&Master>, cache: &MetadataCache) -> Result<Self> {
         let own = Variables::of_header(header);
         let Amended { variables: amended, origins } = Amended::of(own, master);
         let lone_time = lone_constant_time(&amended);
@@ -70,7 +86,7 @@ impl Layout {
             description.attributes.retain(|attribute| is_deciding(attribute.name.as_bytes()));
             description.record_varying |= lone_time == Some(place);
             variable.description =
-                descriptions.get_or_insert_with(Id::of(&*description), || description.clone());
+                cache.intern(Id::of(&*description), || Ok(description.clone()))?;
             variables.push(variable);
         }
         variables.assign_axes(Lengths::MayDiffer);
@@ -79,7 +95,7 @@ impl Layout {
                 |&place: &usize| variables[place].records > 0 && wanted(&variables[place]);
             (0..variables.len()).filter(is_wanted).collect()
         };
-        Self {
+        Ok(Self {
             id,
             axes: with_records(VariableSchema::is_axis),
             constants: with_records(|variable| !variable.record_varying),
@@ -88,7 +104,7 @@ impl Layout {
             origins,
             storages: (0..header.variables.len()).map(|number| header.storage(number)).collect(),
             attributes_lost: header.attributes_lost,
-        }
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::base::{Context, Result};
 use crate::catalogue::choice::{Candidate, replacements};
 use crate::catalogue::order::{KeptRecords, Track, order};
 use crate::catalogue::span::Span;
-use crate::dataset::schema::SourceFacts;
+use crate::dataset::schema::SourceRecords;
 use crate::time::iso;
 
 /// The records of one axis, from file after file.
@@ -47,7 +47,7 @@ pub struct Plan {
     pub files: Vec<Member>,
     /// By the name of the axis.
     pub timelines: BTreeMap<Arc<str>, Arc<Timeline>>,
-    pub sources: Vec<SourceFacts>,
+    pub sources: Vec<SourceRecords>,
     /// The damaged files that give records, or whose names say that they should.
     pub damaged: Vec<Member>,
 }
@@ -242,7 +242,7 @@ impl Contributor<'_> {
         Ok(())
     }
 
-    fn facts(&self) -> SourceFacts {
+    fn facts(&self) -> SourceRecords {
         let longest = self.member.longest_axis();
         let share = longest.map(|axis| self.kept[axis].clone()).unwrap_or_default();
         let all = longest.map_or(0, |axis| self.member.summary.axes[axis].records);
@@ -250,7 +250,7 @@ impl Contributor<'_> {
             Some(coverage) if coverage.whole_span != coverage.span => Some(coverage.whole_span),
             _ => share.times,
         };
-        SourceFacts {
+        SourceRecords {
             file: self.member.name().into(),
             records: share.records,
             dropped: all - share.records,

@@ -10,8 +10,8 @@ use super::summary::meaning_of;
 use super::unify;
 use crate::base::{Context, Result};
 use crate::cdf::is_pointer;
-use crate::dataset::range::NO_AXIS;
 use crate::dataset::schema::{Description, Mask};
+use crate::dataset::views::range::NO_AXIS;
 use crate::store::Caller;
 
 #[derive(Clone)]

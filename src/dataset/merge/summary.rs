@@ -1,7 +1,6 @@
 //! The little that a merge keeps of each file, made once for each version.
 //!
-//! A summary lives for as long as a merge holds it, so there is no budget that a long archive
-//! could overflow. The locks on the two tables are taken alone.
+//! A summary lives for as long as a merge holds it, and counts towards that merge's weight.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
@@ -10,7 +9,7 @@ use std::sync::Arc;
 use super::layout::{Layout, is_deciding};
 use crate::base::bytes::{overlap, steps};
 use crate::base::text::unpadded;
-use crate::base::{Id, Interner, Result};
+use crate::base::{Id, Result};
 use crate::catalogue::choice::Condition;
 use crate::catalogue::order::TIMES_AT_ONCE;
 use crate::catalogue::span::{END_TIMES, Ends, Moment};
@@ -18,10 +17,10 @@ use crate::cdf::{Header, Number};
 use crate::dataset::axes::check_length;
 use crate::dataset::leap_second_warning;
 use crate::dataset::master::{Master, Origin};
-use crate::dataset::schema::{Description, VariableSchema};
+use crate::dataset::schema::VariableSchema;
 use crate::dataset::times::read_times;
 use crate::dataset::values::{Values, Variable};
-use crate::file::{StoredVariable, Version};
+use crate::file::{Snapshot, StoredVariable};
 use crate::store::Caller;
 use crate::time::{DAY, NAT, TimeType};
 
@@ -29,7 +28,7 @@ use crate::time::{DAY, NAT, TimeType};
 const SHORT_AXIS: u64 = 256;
 
 pub struct Summary {
-    pub version: Arc<Version>,
+    pub snapshot: Arc<Snapshot>,
     pub layout: Arc<Layout>,
     /// For each of the layout's variables.
     pub stored: Vec<StoredVariable>,
@@ -52,28 +51,21 @@ pub struct Axis {
     pub ends: Ends,
 }
 
-#[derive(Default)]
-pub struct Summaries {
-    summaries: Interner<Summary>,
-    layouts: Interner<Layout>,
-    descriptions: Interner<Description>,
-}
-
-impl Summaries {
-    /// The caller has just opened the version, and so may read it.
+impl Summary {
+    /// The caller has just opened the snapshot, and so may read it.
     pub fn of(
-        &self,
         caller: &Caller,
-        version: Arc<Version>,
+        snapshot: Arc<Snapshot>,
         master: Option<&Master>,
-    ) -> Result<Arc<Summary>> {
-        let id = version.id().with(master.map(|master| master.id));
-        self.summaries.get_or_make(id, || {
-            let header = version.header_with(caller, is_deciding)?;
-            let layout = self.layout_of(&header, master)?;
-            let mut summary = Summary::of_header(version, &header, layout, master);
+    ) -> Result<Arc<Self>> {
+        let id = snapshot.id().with(master.map(|master| master.id(Snapshot::id)));
+        snapshot.cache().metadata.intern(id, || {
+            let header = snapshot.header_with(caller, is_deciding)?;
+            snapshot.forget_outline();
+            let layout = Layout::shared(&snapshot.cache().metadata, &header, master)?;
+            let mut summary = Self::of_header(snapshot.clone(), &header, layout, master);
             let all = 0..header.variables.len();
-            summary.warning = leap_second_warning(caller, &summary.version, &header, all)?;
+            summary.warning = leap_second_warning(caller, &snapshot, &header, all)?;
             summary.check_indexes(caller)?;
             summary.read_axes(caller)?;
             summary.read_constants(caller)?;
@@ -81,36 +73,22 @@ impl Summaries {
         })
     }
 
-    fn layout_of(&self, header: &Header, master: Option<&Master>) -> Result<Arc<Layout>> {
-        let with_id = |id| {
-            self.layouts.get_or_make(id, || Ok(Layout::of(id, header, master, &self.descriptions)))
-        };
-        let layout = with_id(Layout::id_of(header, master))?;
-        if layout.fits(header) {
-            return Ok(layout);
-        }
-        let lengths: Vec<u64> =
-            header.variables.iter().map(|variable| variable.records()).collect();
-        with_id(layout.id.with(lengths))
-    }
-}
-
-impl Summary {
     fn of_header(
-        version: Arc<Version>,
+        snapshot: Arc<Snapshot>,
         header: &Header,
         layout: Arc<Layout>,
         master: Option<&Master>,
     ) -> Self {
         let stored = layout.origins.iter().map(|origin| match *origin {
             Origin::File(number) | Origin::Refilled(number, _) => {
-                version.variable_like(header, number, &layout.storages[number])
+                let storage = header.storage_like(number, &layout.storages[number]);
+                StoredVariable { snapshot: snapshot.clone(), number, storage }
             }
             Origin::Master(number) => master.expect("it made the layout").stored[number].clone(),
         });
         Self {
             stored: stored.collect(),
-            version,
+            snapshot,
             layout,
             axes: Vec::new(),
             constants: Vec::new(),
@@ -137,7 +115,8 @@ impl Summary {
     fn read_axes(&mut self, caller: &Caller) -> Result<()> {
         for place in self.layout.axes.clone() {
             let axis = self.variable(caller, place);
-            let length = check_length(&axis.name, self.stored[place].sparse(), axis.records);
+            let length =
+                check_length(&axis.name, self.stored[place].storage.sparse(), axis.records);
             let ends = length.and_then(|()| ends_of(&axis, &(NAT + 1..=i64::MAX)));
             if let Some(ends) = self.unless_damaged(place, ends)? {
                 self.axes.push(Axis { place, records: self.stored[place].records(), ends });
@@ -161,7 +140,7 @@ impl Summary {
             Ok(value) => Ok(Some(value)),
             Err(error) if error.is_damage() => {
                 // A variable's own reads name the file, which the merge does anyway.
-                let name = self.version.path().file_name().unwrap_or_default().display();
+                let name = self.snapshot.path().file_name().unwrap_or_default().display();
                 let problem =
                     error.message.strip_prefix(&format!("{name}: ")).unwrap_or(&error.message);
                 if self.damaged.insert(place, problem.into()).is_none() {
@@ -209,7 +188,7 @@ impl Summary {
         let model = self.layout.variables[place].clone();
         let records = if model.record_varying { stored.records() } else { model.records };
         let schema = VariableSchema { records, ..model };
-        let cache = &self.version.resources().cache;
+        let cache = self.snapshot.cache();
         let values = Values::new(stored.id(), cache, move || Ok(stored.lazy(&caller)));
         Variable { values: self.layout.origins[place].values(&schema, values), schema }
     }

@@ -7,13 +7,18 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::*;
-use crate::content::Cache;
+use crate::base::{Result, error};
+use crate::cache::Cache;
 use crate::dataset::values::Dataset;
-use crate::file::Policy;
+use crate::dataset::{Sources, TimeRange};
+use crate::file::{FileOptions, Files};
 use crate::store::memory::{Call, MemoryStore};
 use crate::store::watch::{Watch, trust_for};
-use crate::store::{Bounds, Listed, Stat, Store, StoreFile};
+use crate::store::{Archive, Caller, Locality};
+use crate::store::{Bounds, DirEntry, Stat, Store, StoreFile};
 use crate::time::{DAY, iso};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// 100 records from 2019-03-01 on, a second apart.
 const PLAIN: &[u8] = include_bytes!("../../../fixtures/cdf/plain.cdf");
@@ -27,7 +32,7 @@ impl Store for Still {
         self.0.stat(caller, path)
     }
 
-    fn list(&self, caller: &Caller, directory: &Path) -> Result<Vec<Listed>> {
+    fn list(&self, caller: &Caller, directory: &Path) -> Result<Vec<DirEntry>> {
         self.0.list(caller, directory)
     }
 
@@ -35,8 +40,8 @@ impl Store for Still {
         self.0.open(caller, path)
     }
 
-    fn distance(&self, path: &Path, stat: &Stat) -> Distance {
-        self.0.distance(path, stat)
+    fn locality(&self, path: &Path, stat: &Stat) -> Locality {
+        self.0.locality(path, stat)
     }
 
     fn watch(&self) -> Box<dyn Watch> {
@@ -65,21 +70,21 @@ fn store_of(days: i64) -> Arc<MemoryStore> {
 }
 
 struct Mount {
-    merges: Merges,
+    files: Arc<Files>,
     archive: Archive,
 }
 
 impl Mount {
     fn of(store: Arc<dyn Store>) -> Self {
-        let policy = Policy { read_only: true, ..Policy::default() };
-        let files = Files::new(Cache::new(8 << 20, 2).unwrap(), policy);
+        let files = Files::new(&Cache::new(8 << 20, 2).unwrap(), FileOptions::default());
         let archive = Archive::new(store, "/data".into(), Bounds::default());
-        Self { merges: Merges::new(files, None), archive }
+        Self { files, archive }
     }
 
     fn merge(&self, caller: &Caller, range: Option<&str>) -> Result<Arc<Dataset>> {
         let (top, range) = (self.archive.top(caller)?, range.map(|r| TimeRange::parse(r).unwrap()));
-        let merge = self.merges.merge(caller, &self.archive, &top, "sc", range)?;
+        let sources = Sources { caller, files: &self.files, archive: &self.archive, masters: None };
+        let merge = current(sources, &top, "sc", range)?;
         merge.dataset(Default::default(), Default::default()).map(Arc::new)
     }
 
@@ -176,7 +181,7 @@ fn a_change_that_the_watch_misses_fails_one_read_and_then_shows() {
 #[test]
 fn far_files_are_opened_side_by_side() {
     let store = store_of(31);
-    store.set_distance(Distance::Far);
+    store.set_locality(Locality::Network);
     let waiting = Arc::new((Mutex::new(0), Condvar::new()));
     store.on_call(move |event| {
         if event.call != Call::Open {

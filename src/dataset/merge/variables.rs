@@ -15,10 +15,10 @@ use super::roles::{Draft, Pointers, Role, role_of};
 use super::unify::{Appearance, Form};
 use super::{damage, declarations};
 use crate::base::{Error, Result};
-use crate::dataset::limits::Side;
 use crate::dataset::refusal::Strictness;
 use crate::dataset::retype::Target;
 use crate::dataset::schema::{Description, Mask, VariableSchema};
+use crate::dataset::views::limits::Side;
 use crate::store::Caller;
 
 /// A variable of the merge.
@@ -220,6 +220,7 @@ impl<'a> Unifier<'a> {
         };
         let column = JoinedColumn {
             timeline,
+            group_of: self.table.group_of.clone(),
             indexes: draft.column.places.clone(),
             spoilt_files: draft.spoilt_files.clone(),
             mask: self.mask,

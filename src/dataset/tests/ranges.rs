@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::{Id, Result};
+use crate::cache::{Chunk, Content, ContentRef};
 use crate::cdf::DataType::{Int4, Tt2000};
-use crate::content::{Chunk, Content, Shared};
 use crate::dataset::sample::{TT2000_2019, dataset, read, times, variable};
 use crate::dataset::{TimeRange, Values, ViewPath};
 use crate::time::{SECOND, iso};
@@ -76,7 +76,7 @@ fn a_range_equals_a_filter_on_sorted_strayed_and_shuffled_axes_with_nat() {
     }
 }
 
-struct Counted(Shared, Arc<AtomicU64>);
+struct Counted(ContentRef, Arc<AtomicU64>);
 
 impl Content for Counted {
     fn size(&self) -> u64 {
@@ -93,7 +93,7 @@ impl Content for Counted {
 fn a_second_range_reads_only_the_two_ends_of_what_it_takes() {
     let mut axis = dataset([times("Epoch", 0..400_000)]).variable(0);
     let bytes_read = Arc::new(AtomicU64::new(0));
-    let counted: Shared = Arc::new(Counted(axis.values.open().unwrap(), bytes_read.clone()));
+    let counted: ContentRef = Arc::new(Counted(axis.values.open().unwrap(), bytes_read.clone()));
     axis.values = Values::new(Id::of("counted"), &axis.values.cache, move || Ok(counted.clone()));
     let mut own = dataset([]);
     own.push(axis);

@@ -18,7 +18,7 @@ pub const HEIGHT: u32 = 400;
 /// The height of a capital letter, as a part of the font's size.
 const CAPITAL: f32 = 0.63;
 /// More characters than fit into the picture, however narrow they are.
-const MOST_CHARACTERS: usize = 400;
+const MAX_CHARACTERS: usize = 400;
 
 static FONT: LazyLock<FontRef<'static>> = LazyLock::new(|| {
     FontRef::try_from_slice(dejavu::sans::regular()).expect("the embedded font is sound")
@@ -74,8 +74,8 @@ pub fn text_width(text: &str, size: f64) -> u32 {
 /// A user's text on one line, cut short with an ellipsis where it is wider than `width` pixels.
 pub fn fitted(text: &str, size: f64, width: u32) -> String {
     let words = text.split(|character: char| character.is_whitespace() || character.is_control());
-    let words: Vec<&str> = words.filter(|word| !word.is_empty()).take(MOST_CHARACTERS).collect();
-    let text: String = words.join(" ").chars().take(MOST_CHARACTERS).collect();
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).take(MAX_CHARACTERS).collect();
+    let text: String = words.join(" ").chars().take(MAX_CHARACTERS).collect();
     let line = Line::of(&text, size);
     if line.width <= width as f32 {
         return text;

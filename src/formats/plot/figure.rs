@@ -12,7 +12,7 @@ use super::layout::{
     quantity,
 };
 use super::lines::{Line, Lines, Point};
-use super::png_file::MOST_COLOURS;
+use super::png_file::MAX_COLOURS;
 use super::ruler::{Ruler, Scale};
 use super::spectrogram::Spectrogram;
 use super::timeline::Timeline;
@@ -47,7 +47,7 @@ type Drawn = Result<(), DrawingAreaErrorKind<Infallible>>;
 
 /// The colours in a plot of lines, whose edges fade into white.
 pub fn line_colours() -> Vec<Rgb> {
-    let tints = MOST_COLOURS / LINE_COLOURS.len();
+    let tints = MAX_COLOURS / LINE_COLOURS.len();
     let tints_of =
         |colour| (1..=tints).map(move |tint| blend([255; 3], colour, tint as f64 / tints as f64));
     LINE_COLOURS.into_iter().flat_map(tints_of).collect()
@@ -55,8 +55,8 @@ pub fn line_colours() -> Vec<Rgb> {
 
 /// The colours of the colour bar, from the lowest.
 pub fn spectrogram_colours() -> Vec<Rgb> {
-    let colour = |step| ViridisRGB::get_color(step as f64 / (MOST_COLOURS - 1) as f64);
-    (0..MOST_COLOURS).map(|step| colour(step).rgb().into()).collect()
+    let colour = |step| ViridisRGB::get_color(step as f64 / (MAX_COLOURS - 1) as f64);
+    (0..MAX_COLOURS).map(|step| colour(step).rgb().into()).collect()
 }
 
 pub struct Captions {

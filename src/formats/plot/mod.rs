@@ -20,13 +20,13 @@ use spectrogram::Spectrogram;
 
 use super::rendering::{File, FileKind, Needs, Rendering};
 use crate::base::Result;
-use crate::content::{Memory, Shared};
+use crate::cache::{ContentRef, Memory};
 use crate::dataset::{Dataset, Variable, VariableSchema};
 
 pub const KIND: FileKind = FileKind { suffix: "png", needs: Needs::Everything, file_of };
 
 /// More components than this make a spectrogram.
-const MOST_LINES: u64 = 16;
+const MAX_LINES: u64 = 16;
 
 /// Why a variable has no plot.
 pub fn why_none(variable: &VariableSchema) -> Option<&'static str> {
@@ -60,7 +60,7 @@ impl Rendering for Plot<'_> {
         Ok(png_file::SIZE as u64)
     }
 
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         let variable = self.dataset.variable(self.place);
         let key = (self.dataset.id.with(("plot", self.place)), 0, png_file::SIZE);
         let cache = &variable.values.cache;
@@ -77,7 +77,7 @@ fn is_spectrogram(variable: &VariableSchema) -> bool {
     let display = variable.text("DISPLAY_TYPE").unwrap_or_default();
     let is_asked_for = display.trim_start().to_lowercase().starts_with("spectrogram");
     let components = variable.values_per_record();
-    components > MOST_LINES || (is_asked_for && components > 1)
+    components > MAX_LINES || (is_asked_for && components > 1)
 }
 
 /// Below `@valid`, what share of the values the limits hide.

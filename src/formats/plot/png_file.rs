@@ -11,7 +11,7 @@ use crate::base::{Result, ensure, error};
 /// A byte for each pixel, and room for the palette and for deflate's own headers.
 pub const SIZE: usize = (WIDTH * HEIGHT) as usize + 4000;
 /// What the palette holds beside its greys.
-pub const MOST_COLOURS: usize = 256 - GREYS;
+pub const MAX_COLOURS: usize = 256 - GREYS;
 
 const GREYS: usize = 32;
 /// The letter cases say that it is optional, private and safe to copy.

@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::timeline::Timeline;
 use crate::base::bytes::steps;
 use crate::base::{Result, ensure, limits};
+use crate::cache::Sequential;
 use crate::cdf::Scalar;
-use crate::content::Sequential;
 use crate::dataset::Variable;
 use crate::time::NAT;
 

@@ -104,7 +104,7 @@ pub struct Scale {
     high: f64,
 }
 
-const MOST_TICKS: f64 = 8.0;
+const MAX_TICKS: f64 = 8.0;
 
 impl Scale {
     /// Spans `spread`, and `margin` times as much again at each end. `None` if it is empty.
@@ -144,7 +144,7 @@ impl Scale {
             return round_numbers(10f64.powf(self.low), 10f64.powf(self.high).min(f64::MAX));
         }
         let exponents = self.low.floor() as i32..=self.high.ceil() as i32;
-        let step = (decades / MOST_TICKS).ceil() as i32;
+        let step = (decades / MAX_TICKS).ceil() as i32;
         let factors: &[u8] = if decades < 2.0 { &[1, 2, 5] } else { &[1] };
         let is_plain = decades < 2.0 && self.low > -3.0 && self.high < 5.0;
         let mut numbers = Vec::new();
@@ -165,7 +165,7 @@ impl Scale {
 
 /// Multiples of 1, 2 or 5 times a power of ten, each with its label.
 fn round_numbers(low: f64, high: f64) -> Vec<(f64, String)> {
-    let least_step = (high - low) / MOST_TICKS;
+    let least_step = (high - low) / MAX_TICKS;
     let unit = 10f64.powf(least_step.log10().floor());
     let steps = [1.0, 2.0, 5.0].map(|factor| factor * unit);
     let step = steps.into_iter().find(|&step| step >= least_step).unwrap_or(10.0 * unit);

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use serde_json::{Map, Value as Json};
 
-use crate::dataset::FileFacts;
+use crate::dataset::FileMetadata;
 use crate::formats::array::Array;
 use crate::formats::json;
 
@@ -50,7 +50,7 @@ const DURATIONS: [&str; 7] =
 /// netCDF's limit is 256, and a name may yet get a prefix.
 const LONGEST_NAME: usize = 240;
 
-pub fn of_file(file: &FileFacts) -> Map<String, Json> {
+pub fn of_file(file: &FileMetadata) -> Map<String, Json> {
     let attributes = file.attributes.iter().map(|attribute| {
         let mut entries = json::entries(attribute.entries.iter().map(Option::as_ref));
         (&*attribute.name, if entries.len() == 1 { entries.remove(0) } else { entries.into() })

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use crate::base::Result;
+use crate::cache::{Concat, ContentRef, Pattern};
 use crate::cdf::{Number, Scalar};
-use crate::content::{Concat, Pattern, Shared};
 use crate::dataset::{Variable, VariableSchema, fill};
 use crate::formats::array::Array;
 use crate::formats::json;
@@ -148,7 +148,7 @@ impl Rendering for Chunk {
     }
 
     /// The last chunk is padded to the size of the others.
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         let (values, size) = (self.chunks.masked().open()?, self.size()?);
         let (start, padded_end) = (self.number * size, (self.number + 1) * size);
         let end = values.size().min(padded_end);

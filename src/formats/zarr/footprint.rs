@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::chunks::Chunks;
 use crate::base::Id;
-use crate::dataset::{Dataset, SourceFacts};
+use crate::dataset::{Dataset, SourceRecords};
 
 pub struct Footprint {
     /// Of each array: a hash of its type, record shape and fill value, and its length.
@@ -35,7 +35,7 @@ impl Footprint {
             );
             (variable.stem.clone(), (Id::of(form), variable.records))
         });
-        let source = |facts: &SourceFacts| Source {
+        let source = |facts: &SourceRecords| Source {
             name: Id::of(&facts.file),
             records_by_axis: facts.records_by_axis.clone(),
             dropped: facts.dropped,

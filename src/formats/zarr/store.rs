@@ -10,7 +10,8 @@ use super::dimensions::{self, Dimensions};
 use super::footprint::Footprint;
 use super::pin::Pin;
 use crate::base::{Result, ensure};
-use crate::content::{Memory, Shared};
+use crate::cache::Weigh;
+use crate::cache::{ContentRef, Memory};
 use crate::dataset::Dataset;
 use crate::formats::json::pretty;
 use crate::formats::rendering::{File, Rendering};
@@ -50,7 +51,7 @@ impl Rendering for Metadata<'_> {
         Ok(pretty(&self.store.metadata(self.part)?).len() as u64)
     }
 
-    fn open(&self) -> Result<Shared> {
+    fn open(&self) -> Result<ContentRef> {
         self.store.check_empty_arrays()?;
         Ok(Memory::shared(pretty(&self.store.metadata(self.part)?)))
     }
@@ -60,6 +61,13 @@ impl Rendering for Metadata<'_> {
             Part::GroupAttributes | Part::Consolidated => Ok(self.store.warnings()?.to_vec()),
             _ => Ok(Vec::new()),
         }
+    }
+}
+
+impl Weigh for ZarrStore {
+    fn weight(&self) -> u64 {
+        let files = self.dataset.schema.sources.as_ref().map_or(0, Vec::len);
+        (300 * self.dataset.schema.variables.len() + 200 * files) as u64
     }
 }
 
@@ -75,6 +83,13 @@ impl ZarrStore {
 
     pub fn pin(&self) -> Pin {
         *self.pin.get_or_init(|| Pin::of(&self.dataset))
+    }
+
+    pub fn check_pin(&self, pin: Option<Pin>) -> Result<()> {
+        let advice = "take a new name from `pinned` in @file.json";
+        let is_pinned_one = pin.is_none_or(|pin| pin == self.pin());
+        ensure!(is_pinned_one, Stale, "the files differ from those that were pinned; {advice}");
+        Ok(())
     }
 
     /// An array without chunks has none whose opening could tell its reader of a refusal.

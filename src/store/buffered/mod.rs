@@ -1,7 +1,7 @@
 //! A file behind a network, read in big aligned blocks that the memory cache holds.
 //!
-//! A CDF's descriptors are tiny and scattered, and a round trip costs as much as a megabyte. The
-//! file's `stat` is asked once after each fetch, so that no block of another version is kept.
+//! A CDF's descriptors are tiny and scattered, and a round trip costs as much as a megabyte. Each
+//! block is confirmed once, when it is fetched, so no block of another version is kept.
 //!
 //! Each block that is fetched ahead gets a thread, which ends with it. They only wait, so there can
 //! be more of them than cores, and a source that hangs holds up no decoding.
@@ -10,76 +10,74 @@ mod pattern;
 #[cfg(test)]
 mod tests;
 
-use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lru::LruCache;
 use parking_lot::Mutex;
+use pattern::AccessPattern;
 
-use self::pattern::AccessPattern;
-use super::interface::{BLOCK, StoreFile, block_range, read_by_block};
-use super::stat::{Stat, changed_outside};
+use super::interface::{BLOCK, Locality, block_range, read_by_block};
 use crate::base::bytes::cut_short;
-use crate::base::{Id, RandomAccess, Result};
-use crate::content::{Buffer, Cache, Key};
+use crate::base::{Id, ReadAt, Result};
+use crate::cache::{Buffer, Cache, PieceKey, Weigh};
 
 /// The most blocks that are fetched ahead of a reader.
 const MAX_AHEAD: u64 = 16;
 const MAX_THREADS: usize = 128;
-const MAX_PATTERNS: NonZero<usize> = NonZero::new(256).expect("it is not zero");
 
 /// What all buffered files share.
 pub struct Prefetcher {
     cache: Arc<Cache>,
-    /// A merge opens its files anew for each read, so their patterns must last longer.
-    patterns: Mutex<LruCache<Id, Arc<Mutex<AccessPattern>>>>,
     /// Each thread holds a clone, which counts it.
     threads: Arc<()>,
 }
 
 impl Prefetcher {
     pub fn new(cache: Arc<Cache>) -> Self {
-        Self { cache, patterns: Mutex::new(LruCache::new(MAX_PATTERNS)), threads: Arc::new(()) }
+        Self { cache, threads: Arc::default() }
+    }
+
+    /// A file in the form that is quickest to read. `id` names its bytes.
+    pub fn buffer(
+        self: &Arc<Self>,
+        file: Arc<dyn ReadAt>,
+        id: Id,
+        locality: Locality,
+    ) -> Arc<dyn ReadAt> {
+        if locality.is_local() { file } else { Arc::new(Buffered::new(file, id, self)) }
     }
 }
 
-/// It only reads, and takes no locks: those are for the file within it.
-pub struct Buffered {
+struct Buffered {
     blocks: Arc<Blocks>,
     prefetcher: Arc<Prefetcher>,
+    /// A merge opens its files anew for each read, so this lasts longer, in the cache.
     pattern: Arc<Mutex<AccessPattern>>,
     /// The last block, if the cache had no room for it.
     uncached: Mutex<Option<(u64, Arc<Buffer>)>>,
 }
 
+impl Weigh for Mutex<AccessPattern> {
+    fn weight(&self) -> u64 {
+        256
+    }
+}
+
 /// What the threads that fetch share with the reader.
 struct Blocks {
-    file: Arc<dyn StoreFile>,
+    file: Arc<dyn ReadAt>,
     cache: Arc<Cache>,
     id: Id,
     size: u64,
-    last_stat: Mutex<LastStat>,
-}
-
-#[derive(Clone, Copy)]
-enum LastStat {
-    Same(Stat),
-    /// It stays so, or an answer that was slow to arrive could hide the change.
-    Changed(Stat),
 }
 
 impl Buffered {
-    /// `stat` is the file's, and `id` names that version of it.
-    pub fn new(file: Arc<dyn StoreFile>, stat: Stat, id: Id, prefetcher: &Arc<Prefetcher>) -> Self {
-        let id = id.with("blocks");
-        let last_stat = Mutex::new(LastStat::Same(stat));
-        let blocks =
-            Blocks { file, cache: prefetcher.cache.clone(), id, size: stat.size(), last_stat };
+    fn new(file: Arc<dyn ReadAt>, id: Id, prefetcher: &Arc<Prefetcher>) -> Self {
+        let (id, cache) = (id.with("blocks"), prefetcher.cache.clone());
         Self {
-            blocks: Arc::new(blocks),
+            pattern: cache.metadata.insert(id, Mutex::default()),
+            blocks: Arc::new(Blocks { size: file.size(), file, cache, id }),
             prefetcher: prefetcher.clone(),
-            pattern: prefetcher.patterns.lock().get_or_insert(id, Arc::default).clone(),
             uncached: Mutex::default(),
         }
     }
@@ -95,7 +93,7 @@ impl Buffered {
             if Arc::strong_count(blocks) as u64 > room || Arc::strong_count(threads) > MAX_THREADS {
                 return;
             }
-            if blocks.is_cached(number) || blocks.file.is_near(blocks.range(number)) {
+            if blocks.is_cached(number) || blocks.file.has_copy_of(blocks.range(number)) {
                 continue;
             }
             let (blocks, counted) = (blocks.clone(), threads.clone());
@@ -115,8 +113,8 @@ impl Buffered {
         let uncached = self.uncached.lock().clone().filter(|(kept, _)| *kept == number);
         let block = match uncached {
             Some((_, block)) => block,
-            None if !blocks.is_cached(number) && blocks.file.is_near(blocks.range(number)) => {
-                return blocks.read(at, out);
+            None if !blocks.is_cached(number) && blocks.file.has_copy_of(blocks.range(number)) => {
+                return blocks.file.read_at(at, out);
             }
             None => blocks.get(number)?,
         };
@@ -133,52 +131,31 @@ impl Blocks {
         block_range(number, self.size)
     }
 
-    fn key(&self, number: u64) -> Key {
+    fn key(&self, number: u64) -> PieceKey {
         let range = self.range(number);
         (self.id, range.start, (range.end - range.start) as usize)
     }
 
     fn is_cached(&self, number: u64) -> bool {
-        self.cache.knows(&self.key(number))
+        self.cache.contains(&self.key(number))
     }
 
     fn get(&self, number: u64) -> Result<Arc<Buffer>> {
         let key @ (_, start, len) = self.key(number);
         self.cache.piece(key, || {
             let mut block = self.cache.buffer(start, len);
-            self.read(start, &mut block)?;
+            self.file.read_at(start, &mut block)?;
             Ok(block)
         })
     }
-
-    /// A change explains a read that failed, so it is reported first.
-    fn read(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        let read = self.file.read_bytes(at, out);
-        self.confirm().and(read)
-    }
-
-    fn confirm(&self) -> Result<()> {
-        let LastStat::Same(before) = *self.last_stat.lock() else { return Err(changed_outside()) };
-        let mut now = self.file.stat()?;
-        // A `stat` can fall between the new ctime and the new link count of one `ln`.
-        if !now.has_bytes_of(&before) {
-            now = self.file.stat()?;
-        }
-        let mut last_stat = self.last_stat.lock();
-        if !now.has_bytes_of(&before) {
-            *last_stat = LastStat::Changed(now);
-            return Err(changed_outside());
-        }
-        // A `stat` can also fall between the new mode and the new ctime of one `chmod`.
-        if matches!(*last_stat, LastStat::Same(_)) && now.stamp != before.stamp {
-            *last_stat = LastStat::Same(now);
-        }
-        Ok(())
-    }
 }
 
-impl RandomAccess for Buffered {
-    fn read_bytes(&self, at: u64, out: &mut [u8]) -> Result<()> {
+impl ReadAt for Buffered {
+    fn size(&self) -> u64 {
+        self.blocks.size
+    }
+
+    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
         let (size, end) = (self.blocks.size, at.saturating_add(out.len() as u64));
         if end > size {
             return Err(cut_short(size));
@@ -189,14 +166,6 @@ impl RandomAccess for Buffered {
             self.start_fetching(at..wanted_end);
         }
         read_by_block(at, out, |at, out| self.read_in_block(at, out))
-    }
-}
-
-impl StoreFile for Buffered {
-    /// What the last fetch saw. It costs no request.
-    fn stat(&self) -> Result<Stat> {
-        let (LastStat::Same(stat) | LastStat::Changed(stat)) = *self.blocks.last_stat.lock();
-        Ok(stat)
     }
 
     fn limit_read_ahead(&self, range: Range<u64>) {

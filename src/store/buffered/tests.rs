@@ -2,9 +2,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::*;
-use crate::base::Kind;
+use crate::base::{Kind, ensure};
 use crate::store::memory::{Call, MemoryStore};
 use crate::store::{Caller, Store};
+use crate::store::{Stat, StoreFile};
 
 const PATH: &str = "/a.cdf";
 
@@ -12,6 +13,24 @@ struct SlowFile {
     store: Arc<MemoryStore>,
     bytes: Vec<u8>,
     prefetcher: Arc<Prefetcher>,
+}
+
+/// Fails once the file has been written.
+struct Unchanged(Arc<dyn StoreFile>, Stat);
+
+impl ReadAt for Unchanged {
+    fn size(&self) -> u64 {
+        self.1.size()
+    }
+
+    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.0.read_bytes(at, out)
+    }
+
+    fn confirm(&self) -> Result<()> {
+        ensure!(self.0.stat()?.looks_unwritten_since(&self.1), Stale, "it has changed");
+        Ok(())
+    }
 }
 
 impl SlowFile {
@@ -27,12 +46,12 @@ impl SlowFile {
         let file = self.store.open(&Caller::Daemon, Path::new(PATH)).unwrap();
         let stat = file.stat().unwrap();
         self.store.reset_counts();
-        Buffered::new(file, stat, Id::default(), &self.prefetcher)
+        Buffered::new(Arc::new(Unchanged(file, stat)), Id::default(), &self.prefetcher)
     }
 
     fn check(&self, file: &Buffered, at: u64, len: u64) {
         let mut out = vec![0; len as usize];
-        file.read_bytes(at, &mut out).unwrap();
+        file.read_at(at, &mut out).unwrap();
         assert!(out == self.bytes[at as usize..][..len as usize], "{len} bytes at {at}");
     }
 
@@ -51,7 +70,6 @@ fn a_small_file_costs_one_read_and_one_stat() {
     let file = slow.open();
     for at in (0..299_000).step_by(700) {
         slow.check(&file, at, 100);
-        file.stat().unwrap();
     }
     assert_eq!((slow.reads(&file), slow.store.total_calls()), (1, 2));
 }
@@ -67,7 +85,7 @@ fn any_read_gives_the_files_bytes_whatever_the_cache_holds() {
             let max = if random.bool() { 2000 } else { 3 * BLOCK };
             slow.check(&file, at, random.u64(0..=max.min(size - at)));
         }
-        assert!(file.read_bytes(size - 1, &mut [0; 2]).unwrap_err().is_damage());
+        assert!(file.read_at(size - 1, &mut [0; 2]).unwrap_err().is_damage());
     }
 }
 
@@ -138,12 +156,11 @@ fn prefetched_blocks_are_asked_for_side_by_side() {
 fn no_block_of_another_version_is_kept() {
     let slow = SlowFile::new(3 * BLOCK, 64 << 20);
     let file = slow.open();
-    let opened = file.stat().unwrap();
+
     slow.check(&file, 0, 10);
     slow.store.put(PATH, vec![7; 3 * BLOCK as usize]);
-    assert_eq!(file.read_bytes(2 * BLOCK, &mut [0; 10]).unwrap_err().kind, Kind::Stale);
+    assert_eq!(file.read_at(2 * BLOCK, &mut [0; 10]).unwrap_err().kind, Kind::Stale);
     assert!(!file.blocks.is_cached(2));
-    assert!(!file.stat().unwrap().has_bytes_of(&opened));
 }
 
 #[test]
@@ -154,6 +171,6 @@ fn chmod_is_no_change_and_a_fault_is_not_kept() {
     slow.check(&file, 0, 10);
     slow.store.chmod(PATH, 0o644);
     slow.store.fail_next(Call::Read);
-    assert!(file.read_bytes(2 * BLOCK, &mut [0; 10]).is_err());
+    assert!(file.read_at(2 * BLOCK, &mut [0; 10]).is_err());
     slow.check(&file, 2 * BLOCK, 10);
 }

@@ -1,33 +1,37 @@
 //! An open file of this host's file systems. It is read with `pread`, since touching a mapping of
 //! a file that someone has truncated would kill the daemon.
 
-use std::any::Any;
-use std::fs::{File, Permissions};
+use std::fs::{File, OpenOptions};
+use std::io::ErrorKind;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
-use rustix::fs::{AtFlags, XattrFlags, fgetxattr, fremovexattr, fsetxattr, fstatfs};
+use rustix::fs::{Advice, AtFlags, fadvise, fstatfs};
 
 use super::file_system;
-use super::identity::{ACL, act_as, root_in_group};
-use crate::base::{Extent, RandomAccess, Result};
-use crate::store::caller::Caller;
-use crate::store::interface::{Distance, Lock, StoreFile};
-use crate::store::stat::{Stat, Timestamp};
+use super::identity::{act_as, admit_guest};
+use crate::base::{FileRead, Result};
+use crate::store::{Caller, Locality, Lock, Stat, StoreFile};
 
 pub struct LocalFile {
-    file: File,
-    distance: OnceLock<Distance>,
+    pub file: File,
+    locality: OnceLock<Locality>,
 }
 
 impl LocalFile {
-    pub fn new(file: File) -> Self {
-        Self { file, distance: OnceLock::new() }
+    pub fn open(caller: &Caller, path: &Path, options: &mut OpenOptions) -> Result<Arc<Self>> {
+        let file = act_as(caller, || Ok(open_file(path, options)?))?;
+        Ok(Arc::new(Self { file, locality: OnceLock::new() }))
+    }
+
+    pub fn open_to_read(caller: &Caller, path: &Path) -> Result<Arc<Self>> {
+        admit_guest(caller, path)?;
+        Self::open(caller, path, OpenOptions::new().read(true))
     }
 
     fn stat_with(&self, flags: AtFlags) -> Result<Stat> {
@@ -39,64 +43,21 @@ impl LocalFile {
             libc::flock { l_type: kind as i16, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
         fcntl(&self.file, FcntlArg::F_OFD_SETLK(&whole))
     }
-
-    /// The mode comes last, so that a failure leaves the file private.
-    fn copy_rights(&self, caller: &Caller, model: &File) -> Result<()> {
-        let rights = model.metadata()?;
-        let mut mode = rights.mode() & 0o666;
-        let give_to_group = || Ok(fchown(&self.file, None, Some(rights.gid()))?);
-        let has_group = act_as(caller, give_to_group).is_ok()
-            || act_as(&root_in_group(caller, rights.gid()), give_to_group).is_ok();
-        if !has_group {
-            // Anybody may be in the one group and not in the other.
-            let common = (mode >> 3) & mode & 0o006;
-            mode = (mode & 0o600) | (common << 3) | common;
-        }
-        act_as(caller, || {
-            let mut acl = vec![0; 4096];
-            match fgetxattr(model, ACL, &mut acl[..]) {
-                Ok(_) if !has_group => return Ok(()),
-                Ok(size) => fsetxattr(&self.file, ACL, &acl[..size], XattrFlags::empty())?,
-                Err(rustix::io::Errno::NODATA | rustix::io::Errno::NOTSUP) => {
-                    // It may have inherited one from its directory.
-                    let _ = fremovexattr(&self.file, ACL);
-                }
-                Err(errno) => return Err(errno.into()),
-            }
-            Ok(self.file.set_permissions(Permissions::from_mode(mode))?)
-        })
-    }
 }
 
-impl RandomAccess for LocalFile {
+impl FileRead for LocalFile {
     fn read_bytes(&self, at: u64, out: &mut [u8]) -> Result<()> {
         self.file.read_bytes(at, out)
-    }
-
-    fn write_bytes(&self, at: u64, bytes: &[u8]) -> Result<()> {
-        self.file.write_bytes(at, bytes)
-    }
-
-    fn set_size(&self, size: u64) -> Result<()> {
-        self.file.set_size(size)
-    }
-
-    fn sync(&self) -> Result<()> {
-        self.file.sync()
-    }
-
-    fn start_sync(&self, written: Extent) {
-        self.file.start_sync(written);
     }
 }
 
 impl StoreFile for LocalFile {
     /// NFS and FUSE answer `fstat` from the client's cache, so there the server is asked.
     fn stat(&self) -> Result<Stat> {
-        if self.distance.get() != Some(&Distance::Far) {
+        if self.locality.get() != Some(&Locality::Network) {
             let stat = self.stat_with(AtFlags::STATX_DONT_SYNC)?;
-            let find = || file_system::distance(stat.id.device, || fstatfs(&self.file));
-            if *self.distance.get_or_init(find) == Distance::Near {
+            let find = || file_system::locality(stat.id.device, || fstatfs(&self.file));
+            if *self.locality.get_or_init(find) == Locality::Local {
                 return Ok(stat);
             }
         }
@@ -119,22 +80,18 @@ impl StoreFile for LocalFile {
         let _ = self.set_lock(libc::F_UNLCK);
     }
 
-    fn share_like(&self, caller: &Caller, model: &dyn StoreFile) {
-        if let Some(model) = (model as &dyn Any).downcast_ref::<Self>() {
-            let _ = self.copy_rights(caller, &model.file);
+    fn drop_cached_pages(&self) {
+        let _ = fadvise(&self.file, 0, None, Advice::DontNeed);
+    }
+}
+
+/// `path` is a real path, so a link at its end has been planted since it was resolved.
+pub fn open_file(path: &Path, options: &mut OpenOptions) -> std::io::Result<File> {
+    // O_NONBLOCK keeps a named pipe from hanging us, but also refuses to wait for a lease.
+    match options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => {
+            options.custom_flags(libc::O_NOFOLLOW).open(path)
         }
-    }
-
-    fn reflink(&self, model: &dyn StoreFile) -> bool {
-        let model = (model as &dyn Any).downcast_ref::<Self>();
-        model.is_some_and(|model| rustix::fs::ioctl_ficlone(&self.file, &model.file).is_ok())
-    }
-
-    fn set_modified(&self, time: Timestamp) {
-        let _ = self.file.set_modified(time.into());
-    }
-
-    fn give_to(&self, uid: u32) {
-        let _ = fchown(&self.file, Some(uid), None);
+        other => other,
     }
 }

@@ -6,11 +6,10 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use parking_lot::RwLock;
-use rustix::fs::CWD;
 use rustix::fs::{AtFlags, FileType, StatFs, StatxFlags, StatxTimestamp, major, makedev, statx};
 
 use crate::base::Result;
-use crate::store::interface::Distance;
+use crate::store::interface::Locality;
 use crate::store::stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp};
 
 /// The `f_type` of file systems that no other host can change. Any other may be shared.
@@ -38,22 +37,22 @@ const LOCAL_TYPES: [u32; 21] = [
     0x1501_3346, // UDF
 ];
 
-static DISTANCES: LazyLock<RwLock<HashMap<u64, Distance>>> = LazyLock::new(RwLock::default);
+static LOCALITIES: LazyLock<RwLock<HashMap<u64, Locality>>> = LazyLock::new(RwLock::default);
 
 /// How far away a device is. A file system that does not
 /// answer is taken to be far, which is only slower.
-pub fn distance(device: u64, ask: impl FnOnce() -> rustix::io::Result<StatFs>) -> Distance {
-    if let Some(known) = DISTANCES.read().get(&device) {
+pub fn locality(device: u64, ask: impl FnOnce() -> rustix::io::Result<StatFs>) -> Locality {
+    if let Some(known) = LOCALITIES.read().get(&device) {
         return *known;
     }
-    let Ok(answer) = ask() else { return Distance::Far };
+    let Ok(answer) = ask() else { return Locality::Network };
     let is_far = !LOCAL_TYPES.contains(&(answer.f_type as u32));
-    let distance = if is_far { Distance::Far } else { Distance::Near };
+    let locality = if is_far { Locality::Network } else { Locality::Local };
     // The number of a device that is no disk can pass to a network mount at any time.
     if is_far || major(device) != 0 {
-        DISTANCES.write().insert(device, distance);
+        LOCALITIES.write().insert(device, locality);
     }
-    distance
+    locality
 }
 
 pub fn stat(directory: BorrowedFd, path: &Path, flags: AtFlags) -> Result<Stat> {
@@ -81,15 +80,6 @@ pub fn stat(directory: BorrowedFd, path: &Path, flags: AtFlags) -> Result<Stat> 
     })
 }
 
-/// An NFS client trusts a cached name until it notices that the name's directory has changed. This
-/// asks the server about each directory on the way, from the top.
-pub fn forget_cached_names(path: &Path) {
-    let directories: Vec<_> = path.ancestors().skip(1).collect();
-    for directory in directories.into_iter().rev() {
-        let _ = stat(CWD, directory, AtFlags::STATX_FORCE_SYNC);
-    }
-}
-
 fn timestamp(time: StatxTimestamp) -> Timestamp {
     Timestamp { seconds: time.tv_sec, nanoseconds: time.tv_nsec }
 }
@@ -101,19 +91,19 @@ mod tests {
     #[test]
     fn only_the_types_that_are_known_to_be_local_are_near() {
         for (name, f_type, wanted) in [
-            ("ext4", 0xef53_u32, Distance::Near),
-            ("btrfs", 0x9123_683e, Distance::Near),
-            ("NFS", 0x6969, Distance::Far),
-            ("vboxsf", 0x786f_4256, Distance::Far),
-            ("vmhgfs", 0xbacb_acbc, Distance::Far),
-            ("StorNext", 0xbeef_dead, Distance::Far),
-            ("VxFS", 0xa501_fcf5, Distance::Far),
-            ("unheard of", 0x1234_5678, Distance::Far),
+            ("ext4", 0xef53_u32, Locality::Local),
+            ("btrfs", 0x9123_683e, Locality::Local),
+            ("NFS", 0x6969, Locality::Network),
+            ("vboxsf", 0x786f_4256, Locality::Network),
+            ("vmhgfs", 0xbacb_acbc, Locality::Network),
+            ("StorNext", 0xbeef_dead, Locality::Network),
+            ("VxFS", 0xa501_fcf5, Locality::Network),
+            ("unheard of", 0x1234_5678, Locality::Network),
         ] {
             let mut answer = rustix::fs::statfs("/").unwrap();
             answer.f_type = f_type as _;
             let unused_device = makedev(4000, f_type);
-            assert_eq!(distance(unused_device, || Ok(answer)), wanted, "{name}");
+            assert_eq!(locality(unused_device, || Ok(answer)), wanted, "{name}");
         }
     }
 }

@@ -6,13 +6,13 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use nix::unistd::{Gid, Uid, getegid, geteuid, getgroups, setfsgid, setfsuid};
 
 use rustix::io::Errno;
 
-use crate::base::{Result, ensure, process};
+use crate::base::{Result, ensure};
 use crate::store::caller::{Caller, User};
 
 static DAEMON: LazyLock<User> = LazyLock::new(|| User {
@@ -21,18 +21,9 @@ static DAEMON: LazyLock<User> = LazyLock::new(|| User {
     groups: getgroups().unwrap_or_default().into_iter().map(Gid::as_raw).collect(),
 });
 
-impl Caller {
-    /// FUSE names only the main group. The others are read from /proc, and are none if the
-    /// process cannot be seen there.
-    pub fn of_process(uid: u32, gid: u32, pid: u32) -> Self {
-        if uid == 0 || uid == DAEMON.uid {
-            return Self::Daemon;
-        }
-        let status = process::status(pid);
-        let own_status = status.filter(|s| [s.ruid, s.euid, s.suid, s.fuid].contains(&uid));
-        let groups = own_status.map(|status| status.groups).unwrap_or_default();
-        Self::Other(Arc::new(User { uid, gid, groups }))
-    }
+/// Whether this user has all the daemon's rights.
+pub fn is_daemon(uid: u32) -> bool {
+    uid == 0 || uid == DAEMON.uid
 }
 
 /// Makes one call to the file system with the caller's rights. `call` starts no thread, which
@@ -47,15 +38,6 @@ pub fn act_as<T>(caller: &Caller, call: impl FnOnce() -> Result<T>) -> Result<T>
     let has_ids = set_ids(user);
     ensure!(has_groups && has_ids, Denied, "the daemon cannot act as user {}", user.uid);
     call()
-}
-
-/// Root as a member of one group, and any other caller as it is. An NFS server with `root_squash`
-/// takes root for nobody, who may give a file only to a group of its own.
-pub fn root_in_group(caller: &Caller, gid: u32) -> Caller {
-    if *caller != Caller::Daemon || DAEMON.uid != 0 {
-        return caller.clone();
-    }
-    Caller::Other(Arc::new(User { uid: 0, gid, groups: Vec::new() }))
 }
 
 struct RestoreIdentity;

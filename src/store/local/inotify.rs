@@ -22,15 +22,15 @@ use rustix::io::Errno;
 
 use super::file_system;
 use crate::store::cdf_name::is_cdf_name;
-use crate::store::interface::Distance;
+use crate::store::interface::Locality;
 use crate::store::stat::Stat;
 use crate::store::watch::Watch;
 
 /// inotify misses a new mount, a write through a memory map that is still open, and a write
 /// through a hard link that was made elsewhere after the walk.
-const NEAR_TRUST: Duration = Duration::from_secs(60);
+const LOCAL_TRUST: Duration = Duration::from_secs(60);
 /// It also misses all that other hosts do.
-const FAR_TRUST: Duration = Duration::from_secs(1);
+const NETWORK_TRUST: Duration = Duration::from_secs(1);
 /// A directory that is younger can change again without its times showing it, on some disks.
 const MIN_AGE: Duration = Duration::from_secs(2);
 
@@ -58,7 +58,7 @@ struct Instance {
 pub struct LocalWatch {
     /// `None` if the kernel has no instance or watch left for us.
     number: Option<u64>,
-    distance_of: fn(&Path, &Stat) -> Distance,
+    locality_of: fn(&Path, &Stat) -> Locality,
     /// Each near directory, with its `stat` from before it was listed, if that was old enough.
     near: Vec<(PathBuf, Option<Stat>)>,
     has_far: bool,
@@ -67,13 +67,13 @@ pub struct LocalWatch {
 }
 
 impl LocalWatch {
-    pub fn new(distance_of: fn(&Path, &Stat) -> Distance) -> Self {
+    pub fn new(locality_of: fn(&Path, &Stat) -> Locality) -> Self {
         let mut instance = INSTANCE.lock();
         if instance.is_none() {
             *instance = Instance::new().inspect_err(|_| warn_of_limit("max_user_instances")).ok();
         }
         let number = instance.as_mut().map(Instance::begin_watch);
-        Self { number, distance_of, near: Vec::new(), has_far: false, renewed: Instant::now() }
+        Self { number, locality_of, near: Vec::new(), has_far: false, renewed: Instant::now() }
     }
 
     fn end(&mut self) {
@@ -85,9 +85,11 @@ impl LocalWatch {
 
 impl Watch for LocalWatch {
     fn add(&mut self, directory: &Path, stat: &Stat) {
-        match (self.distance_of)(directory, stat) {
-            Distance::Near => self.near.push((directory.into(), is_settled(stat).then_some(*stat))),
-            Distance::Far => self.has_far = true,
+        match (self.locality_of)(directory, stat) {
+            Locality::Local => {
+                self.near.push((directory.into(), is_settled(stat).then_some(*stat)))
+            }
+            Locality::Network => self.has_far = true,
         }
         if let Some(Err(errno)) = self.number.map(|number| add_directory(number, directory)) {
             if errno == Errno::NOSPC {
@@ -99,7 +101,7 @@ impl Watch for LocalWatch {
     }
 
     fn is_current(&self) -> bool {
-        if self.renewed.elapsed() >= if self.has_far { FAR_TRUST } else { NEAR_TRUST } {
+        if self.renewed.elapsed() >= if self.has_far { NETWORK_TRUST } else { LOCAL_TRUST } {
             return false;
         }
         let Some(number) = self.number else { return self.near.iter().all(is_unchanged) };
@@ -238,7 +240,7 @@ mod tests {
     static ALONE: Mutex<()> = Mutex::new(());
 
     fn watch(directory: &Path) -> LocalWatch {
-        let mut watch = LocalWatch::new(|_, _| Distance::Near);
+        let mut watch = LocalWatch::new(|_, _| Locality::Local);
         watch.add(directory, &LocalStore.stat(&Caller::Daemon, Path::new("/")).unwrap());
         watch
     }

@@ -4,25 +4,21 @@ mod file;
 mod file_system;
 mod identity;
 mod inotify;
-mod locks;
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, OpenOptions};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use file::LocalFile;
-use identity::{act_as, admit_guest, admit_guest_to_name, refuse_guest};
+pub use file::LocalFile;
+use file::open_file;
+pub use identity::{ACL, act_as, is_daemon, refuse_guest};
+use identity::{admit_guest, admit_guest_to_name};
 use inotify::LocalWatch;
-use nix::libc;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, renameat_with, statfs};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, statfs};
 use rustix::io::Errno;
 
-use super::caller::Caller;
-use super::interface::{Distance, Listed, LockScope, Rights, Store, StoreFile};
-use super::stat::{FileKind, Stat};
 use super::watch::Watch;
+use super::{Caller, DirEntry, FileKind, Locality, Rights, Stat, Store, StoreFile};
 use crate::base::Result;
 
 pub struct LocalStore;
@@ -38,26 +34,25 @@ impl Store for LocalStore {
         act_as(caller, || Ok(fs::read_link(path)?))
     }
 
-    fn list(&self, caller: &Caller, directory: &Path) -> Result<Vec<Listed>> {
+    fn list(&self, caller: &Caller, directory: &Path) -> Result<Vec<DirEntry>> {
         admit_guest(caller, directory)?;
         act_as(caller, || {
             let mut names = Vec::new();
             for entry in fs::read_dir(directory)? {
                 let entry = entry?;
                 let kind = entry.file_type().ok().map(kind_of);
-                names.push(Listed { name: entry.file_name(), kind });
+                names.push(DirEntry { name: entry.file_name(), kind });
             }
             Ok(names)
         })
     }
 
     fn open(&self, caller: &Caller, path: &Path) -> Result<Arc<dyn StoreFile>> {
-        admit_guest(caller, path)?;
-        open_with(caller, path, OpenOptions::new().read(true))
+        Ok(LocalFile::open_to_read(caller, path)?)
     }
 
-    fn distance(&self, path: &Path, stat: &Stat) -> Distance {
-        file_system::distance(stat.id.device, || statfs(path))
+    fn locality(&self, path: &Path, stat: &Stat) -> Locality {
+        file_system::locality(stat.id.device, || statfs(path))
     }
 
     fn check_rights(&self, caller: &Caller, path: &Path, rights: Rights) -> Result<()> {
@@ -77,62 +72,8 @@ impl Store for LocalStore {
         identity::is_searchable_by_all(directory)
     }
 
-    fn is_writable(&self) -> bool {
-        true
-    }
-
-    fn lock_scope(&self, path: &Path) -> LockScope {
-        locks::scope_at(path)
-    }
-
     fn watch(&self) -> Box<dyn Watch> {
-        Box::new(LocalWatch::new(|path, stat| Self.distance(path, stat)))
-    }
-
-    fn open_for_writing(&self, caller: &Caller, path: &Path) -> Result<Arc<dyn StoreFile>> {
-        refuse_guest(caller)?;
-        act_as(caller, || {
-            file_system::forget_cached_names(path);
-            Ok(())
-        })?;
-        open_with(caller, path, OpenOptions::new().read(true).write(true))
-    }
-
-    fn create(&self, caller: &Caller, path: &Path, mode: u16) -> Result<Arc<dyn StoreFile>> {
-        refuse_guest(caller)?;
-        let mut options = OpenOptions::new();
-        options.read(true).write(true).create_new(true).mode(mode.into());
-        open_with(caller, path, &mut options)
-    }
-
-    fn create_directory(&self, caller: &Caller, path: &Path, mode: u16) -> Result<()> {
-        refuse_guest(caller)?;
-        act_as(caller, || Ok(DirBuilder::new().mode(mode.into()).create(path)?))
-    }
-
-    fn rename(&self, caller: &Caller, from: &Path, to: &Path) -> Result<()> {
-        refuse_guest(caller)?;
-        act_as(caller, || match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-            // NFS has no such flag, but a link replaces nothing either.
-            Err(Errno::INVAL | Errno::NOSYS) => {
-                fs::hard_link(from, to)?;
-                Ok(fs::remove_file(from)?)
-            }
-            other => Ok(other?),
-        })
-    }
-
-    fn remove(&self, caller: &Caller, path: &Path) -> Result<()> {
-        refuse_guest(caller)?;
-        act_as(caller, || Ok(fs::remove_file(path)?))
-    }
-
-    fn sync_directory(&self, caller: &Caller, directory: &Path) -> Result<()> {
-        act_as(caller, || match rustix::fs::fsync(File::open(directory)?) {
-            // CIFS and some FUSE file systems have no such call, and write names through.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(()),
-            other => Ok(other?),
-        })
+        Box::new(LocalWatch::new(|path, stat| Self.locality(path, stat)))
     }
 }
 
@@ -145,26 +86,6 @@ fn kind_of(file_type: fs::FileType) -> FileKind {
         FileKind::Link
     } else {
         FileKind::Other
-    }
-}
-
-fn open_with(
-    caller: &Caller,
-    path: &Path,
-    options: &mut OpenOptions,
-) -> Result<Arc<dyn StoreFile>> {
-    let file = act_as(caller, || Ok(open_file(path, options)?))?;
-    Ok(Arc::new(LocalFile::new(file)))
-}
-
-/// `path` is a real path, so a link at its end has been planted since it was resolved.
-fn open_file(path: &Path, options: &mut OpenOptions) -> std::io::Result<File> {
-    // O_NONBLOCK keeps a named pipe from hanging us, but also refuses to wait for a lease.
-    match options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path) {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => {
-            options.custom_flags(libc::O_NOFOLLOW).open(path)
-        }
-        other => other,
     }
 }
 

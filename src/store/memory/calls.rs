@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::base::Result;
 
 /// How long a test waits for another thread before it fails.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Call {
@@ -30,7 +30,6 @@ pub enum Call {
     /// `stat` of an open file.
     FileStat,
     Read,
-    Prefetch,
     Lock,
     Write,
     SetSize,
@@ -127,7 +126,7 @@ impl Gate {
         }
         *state = GateState::Holding;
         self.changed.notify_all();
-        self.changed.wait_while_for(&mut state, |state| *state == GateState::Holding, PATIENCE);
+        self.changed.wait_while_for(&mut state, |state| *state == GateState::Holding, TIMEOUT);
     }
 }
 
@@ -138,7 +137,7 @@ impl Pause {
     /// Returns once a call is being held.
     pub fn wait_until_reached(&self) {
         let mut state = self.0.state.lock();
-        self.0.changed.wait_while_for(&mut state, |state| *state == GateState::Waiting, PATIENCE);
+        self.0.changed.wait_while_for(&mut state, |state| *state == GateState::Waiting, TIMEOUT);
         assert!(*state == GateState::Holding, "the call that was to be paused never came");
     }
 }

@@ -1,7 +1,7 @@
 //! An open file of the store in memory.
 
 use std::any::Any;
-use std::ops::Range;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -11,7 +11,8 @@ use nix::errno::Errno;
 use super::calls::Call;
 use super::disk::{Inode, Space, Step};
 use super::process::{HeldLock, Process};
-use crate::base::{RandomAccess, ReadAt, Result};
+use crate::base::{FileRead, FileWrite, ReadAt, Result};
+use crate::edit::store::WritableFile;
 use crate::store::caller::Caller;
 use crate::store::interface::{Lock, Rights, StoreFile};
 use crate::store::stat::Stat;
@@ -37,12 +38,14 @@ impl MemoryFile {
     }
 }
 
-impl RandomAccess for MemoryFile {
+impl FileRead for MemoryFile {
     fn read_bytes(&self, at: u64, out: &mut [u8]) -> Result<()> {
         let disk = self.process.begin_on(Call::Read, &self.path, at..at + out.len() as u64)?;
-        disk.nodes[self.inode].bytes.peek_at(at, out)
+        disk.nodes[self.inode].bytes.read_unverified(at, out)
     }
+}
 
+impl FileWrite for MemoryFile {
     fn write_bytes(&self, at: u64, bytes: &[u8]) -> Result<()> {
         let end = at + bytes.len() as u64;
         let mut disk = self.process.begin_on(Call::Write, &self.path, at..end)?;
@@ -77,10 +80,6 @@ impl StoreFile for MemoryFile {
         Ok(self.process.begin(Call::FileStat, &self.path)?.stat(self.inode))
     }
 
-    fn prefetch(&self, range: Range<u64>) {
-        drop(self.process.begin_on(Call::Prefetch, &self.path, range));
-    }
-
     fn try_lock(&self, lock: Lock) -> Result<bool> {
         drop(self.process.begin(Call::Lock, &self.path)?);
         if lock == Lock::Exclusive {
@@ -103,8 +102,10 @@ impl StoreFile for MemoryFile {
     fn unlock(&self) {
         self.process.locks.lock().retain(|held| held.holder != self.number);
     }
+}
 
-    fn share_like(&self, _caller: &Caller, model: &dyn StoreFile) {
+impl WritableFile for MemoryFile {
+    fn share_like(&self, _caller: &Caller, model: &dyn WritableFile) {
         let Some(model) = (model as &dyn Any).downcast_ref::<Self>() else { return };
         let wanted = model.process.disk.lock().nodes[model.inode].ownership;
         let mut disk = self.process.disk.lock();

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use crate::store::host::{Host, ProcessId};
+use crate::edit::store::{Host, ProcessId};
 
 /// A host, as one of its processes sees it.
 pub struct MemoryHost {

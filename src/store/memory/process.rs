@@ -11,7 +11,8 @@ use super::calls::{Call, Calls, Event};
 use super::disk::{Disk, Inode};
 use super::host::MemoryHost;
 use crate::base::{Result, ensure};
-use crate::store::interface::{Distance, Lock, LockScope};
+use crate::edit::store::LockScope;
+use crate::store::interface::{Locality, Lock};
 
 /// Whether the hosts of a disk see each other's locks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +36,7 @@ pub struct Process {
     pub locks: LockTable,
     pub lock_scope: LockScope,
     pub host: MemoryHost,
-    pub distance: Mutex<Distance>,
+    pub locality: Mutex<Locality>,
     pub calls: Calls,
 }
 
@@ -47,7 +48,7 @@ impl Process {
             locks: LockTable::default(),
             lock_scope: LockScope::AllHosts,
             host: MemoryHost::new(),
-            distance: Mutex::new(Distance::Near),
+            locality: Mutex::new(Locality::Local),
             calls: Calls::default(),
         }
     }

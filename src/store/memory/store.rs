@@ -17,9 +17,9 @@ use super::file::MemoryFile;
 use super::host::MemoryHost;
 use super::process::{Locks, Process};
 use crate::base::{Result, ensure};
+use crate::edit::store::{Access, Host, LockScope, WritableFile, WritableStore};
 use crate::store::caller::{Caller, User};
-use crate::store::host::Host;
-use crate::store::interface::{Distance, Listed, LockScope, Rights, Store, StoreFile};
+use crate::store::interface::{DirEntry, Locality, Rights, Store, StoreFile};
 use crate::store::stat::{FileKind, Stat, Timestamp};
 
 /// A disk as one process on one host sees it.
@@ -196,8 +196,8 @@ impl MemoryStore {
         self.disk().space = space;
     }
 
-    pub fn set_distance(&self, distance: Distance) {
-        *self.0.distance.lock() = distance;
+    pub fn set_locality(&self, locality: Locality) {
+        *self.0.locality.lock() = locality;
     }
 
     pub fn count(&self, call: Call) -> usize {
@@ -244,7 +244,7 @@ impl MemoryStore {
         caller: &Caller,
         path: &Path,
         rights: Rights,
-    ) -> Result<Arc<dyn StoreFile>> {
+    ) -> Result<Arc<dyn WritableFile>> {
         let disk = self.0.begin(call, path)?;
         let inode = disk.find(caller, path)?;
         disk.check_rights(caller, inode, rights)?;
@@ -285,10 +285,10 @@ impl Store for MemoryStore {
         Ok(std::ffi::OsStr::from_bytes(&node.bytes).into())
     }
 
-    fn list(&self, caller: &Caller, directory: &Path) -> Result<Vec<Listed>> {
+    fn list(&self, caller: &Caller, directory: &Path) -> Result<Vec<DirEntry>> {
         let disk = self.0.begin(Call::List, directory)?;
         disk.find_directory(caller, directory, Rights::R_OK)?;
-        let listed = disk.children(directory).map(|(path, inode)| Listed {
+        let listed = disk.children(directory).map(|(path, inode)| DirEntry {
             name: path.file_name().unwrap_or_default().into(),
             kind: Some(disk.nodes[inode].kind),
         });
@@ -296,11 +296,11 @@ impl Store for MemoryStore {
     }
 
     fn open(&self, caller: &Caller, path: &Path) -> Result<Arc<dyn StoreFile>> {
-        self.open_with(Call::Open, caller, path, Rights::R_OK)
+        Ok(self.open_for(caller, path, Access::Read)?)
     }
 
-    fn distance(&self, _path: &Path, _stat: &Stat) -> Distance {
-        *self.0.distance.lock()
+    fn locality(&self, _path: &Path, _stat: &Stat) -> Locality {
+        *self.0.locality.lock()
     }
 
     fn check_rights(&self, caller: &Caller, path: &Path, rights: Rights) -> Result<()> {
@@ -313,11 +313,9 @@ impl Store for MemoryStore {
         let is_open = |inode: &Inode| disk.nodes[*inode].ownership.mode & 0o111 == 0o111;
         directory.ancestors().all(|above| disk.names.get(above).is_some_and(is_open))
     }
+}
 
-    fn is_writable(&self) -> bool {
-        true
-    }
-
+impl WritableStore for MemoryStore {
     fn lock_scope(&self, _path: &Path) -> LockScope {
         self.0.lock_scope
     }
@@ -326,11 +324,21 @@ impl Store for MemoryStore {
         &self.0.host
     }
 
-    fn open_for_writing(&self, caller: &Caller, path: &Path) -> Result<Arc<dyn StoreFile>> {
-        self.open_with(Call::OpenForWriting, caller, path, Rights::R_OK | Rights::W_OK)
+    fn open_for(
+        &self,
+        caller: &Caller,
+        path: &Path,
+        access: Access,
+    ) -> Result<Arc<dyn WritableFile>> {
+        match access {
+            Access::Read => self.open_with(Call::Open, caller, path, Rights::R_OK),
+            Access::ReadWrite => {
+                self.open_with(Call::OpenForWriting, caller, path, Rights::R_OK | Rights::W_OK)
+            }
+        }
     }
 
-    fn create(&self, caller: &Caller, path: &Path, mode: u16) -> Result<Arc<dyn StoreFile>> {
+    fn create(&self, caller: &Caller, path: &Path, mode: u16) -> Result<Arc<dyn WritableFile>> {
         let mut disk = self.0.begin(Call::Create, path)?;
         check_new_name(&disk, caller, path)?;
         let inode = disk.add(caller, path, FileKind::File, mode);

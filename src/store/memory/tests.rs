@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::*;
-use crate::store::{Caller, Distance, Lock, Store, Timestamp};
+use crate::edit::store::{Access, WritableStore};
+use crate::store::{Caller, Locality, Lock, Store, Timestamp};
 
 const FILE: &str = "/d/a";
 const ROOT: &Caller = &Caller::Daemon;
@@ -19,9 +20,9 @@ fn store_with_file() -> std::sync::Arc<MemoryStore> {
 fn modes_of_a_file_and_of_its_directories_bind_other_users() {
     let (store, user, file) = (store_with_file(), MemoryStore::user(7), Path::new(FILE));
     assert!(store.open(&user, file).is_ok());
-    assert!(store.open_for_writing(&user, file).is_err_and(|error| error.is_denied()));
+    assert!(store.open_for(&user, file, Access::ReadWrite).is_err_and(|error| error.is_denied()));
     store.chown(FILE, 7, 7);
-    assert!(store.open_for_writing(&user, file).is_ok());
+    assert!(store.open_for(&user, file, Access::ReadWrite).is_ok());
     store.chmod("/d", 0o700);
     assert!(store.open(&user, file).is_err_and(|error| error.is_denied()));
 }
@@ -46,7 +47,8 @@ fn an_open_file_outlives_its_names() {
 #[test]
 fn a_lock_binds_the_hosts_that_share_locks_while_its_process_lives() {
     let store = store_with_file();
-    let open = |store: &MemoryStore| store.open_for_writing(ROOT, Path::new(FILE)).unwrap();
+    let open =
+        |store: &MemoryStore| store.open_for(ROOT, Path::new(FILE), Access::ReadWrite).unwrap();
     let can_lock = |store: &MemoryStore| open(store).try_lock(Lock::Shared).unwrap();
     let holder = open(&store);
     assert!(holder.try_lock(Lock::Exclusive).unwrap());
@@ -76,7 +78,7 @@ fn only_a_coarse_clock_hides_a_rewrite() {
 #[test]
 fn a_full_disk_takes_overwrites_unless_it_copies_on_write() {
     let store = store_with_file();
-    let file = store.open_for_writing(ROOT, Path::new(FILE)).unwrap();
+    let file = store.open_for(ROOT, Path::new(FILE), Access::ReadWrite).unwrap();
     store.set_space(Space::Full);
     assert!(file.write_bytes(0, b"new").is_ok() && file.write_bytes(3, b"er").is_err());
     store.set_space(Space::FullCopyOnWrite);
@@ -99,14 +101,14 @@ fn calls_are_counted_failed_and_paused() {
         drop(pause);
         assert_eq!(paused.join().unwrap().unwrap().size(), 6);
     });
-    store.set_distance(Distance::Far);
-    assert_eq!(store.distance(Path::new(FILE), &stat().unwrap()), Distance::Far);
+    store.set_locality(Locality::Network);
+    assert_eq!(store.locality(Path::new(FILE), &stat().unwrap()), Locality::Network);
 }
 
 #[test]
 fn a_power_cut_keeps_what_was_synced_and_anything_of_the_rest() {
     let store = store_with_file();
-    let file = store.open_for_writing(ROOT, Path::new(FILE)).unwrap();
+    let file = store.open_for(ROOT, Path::new(FILE), Access::ReadWrite).unwrap();
     let ((), recording): (_, Recording) =
         store.record(|| file.write_bytes(0, b"NE").and_then(|()| file.sync()).unwrap());
     assert_eq!(recording.steps[1], Step::Sync { inode: store.inode(FILE) });

@@ -21,13 +21,13 @@ use super::retry::Retrier;
 use super::site::RemoteSite;
 use super::ttl_cache::TtlCache;
 use super::version::{FetchMode, ObjectVersion};
+use crate::base::Id;
 use crate::base::bytes::{cut_short, steps};
-use crate::base::{Memo, RandomAccess, ReadAt, Result};
+use crate::base::{FileRead, Memo, ReadAt, Result};
+use crate::cache::{Cache, Weigh};
 use crate::store::interface::{BLOCK, StoreFile, read_by_block};
 use crate::store::stat::Stat;
 
-/// First blocks that the disk cache did not take, waiting for their first read.
-const FIRST_BLOCKS_BUDGET: u64 = 64 << 20;
 /// Whole downloads that are kept for files that nobody has open.
 const COPIES_BUDGET: u64 = 1 << 30;
 const MAX_COPIES: u64 = 64;
@@ -41,8 +41,17 @@ pub struct SiteFiles {
     /// Counts the times that the site was found to differ from what it had said.
     pub generation: AtomicU64,
     disk: Arc<DiskCache>,
-    first_blocks: Memo<CacheKey, Arc<Vec<u8>>>,
-    copies: Memo<CacheKey, Arc<File>>,
+    memory: Arc<Cache>,
+    copies: Memo<CacheKey, File>,
+}
+
+/// One that the disk cache did not take, waiting for its first read.
+struct FirstBlock(Vec<u8>);
+
+impl Weigh for FirstBlock {
+    fn weight(&self) -> u64 {
+        self.0.len() as u64
+    }
 }
 
 impl SiteFiles {
@@ -51,9 +60,10 @@ impl SiteFiles {
         retrier: Retrier,
         versions: TtlCache<ObjectVersion>,
         disk: Arc<DiskCache>,
+        memory: Arc<Cache>,
     ) -> Self {
-        let (first_blocks, copies) = (Memo::new(FIRST_BLOCKS_BUDGET), Memo::new(COPIES_BUDGET));
-        Self { site, retrier, versions, generation: AtomicU64::new(0), disk, first_blocks, copies }
+        let copies = Memo::new(COPIES_BUDGET, 1);
+        Self { site, retrier, versions, generation: AtomicU64::new(0), disk, memory, copies }
     }
 
     /// The key of a file's version, which those of its blocks derive from.
@@ -78,8 +88,7 @@ impl SiteFiles {
         match payload {
             Payload::Block(block) if self.disk.put(key.with_number(0), &block) => {}
             Payload::Block(block) => {
-                let weight = (block.len() as u64).max(4096);
-                self.first_blocks.get_or_make(key, || Ok((Arc::new(block), weight)))?;
+                self.memory.metadata.insert(Id::of(key), FirstBlock(block));
             }
             Payload::Copy(copy) => {
                 self.copies.get_or_make(key, || self.cache_copy(key, version.size, copy))?;
@@ -154,14 +163,14 @@ impl RemoteFile {
             return copy.read_bytes(at, out);
         }
         if number == 0
-            && let Some(start) = self.files.first_blocks.remove(&self.key)
+            && let Some(start) = self.files.memory.metadata.remove::<FirstBlock>(Id::of(self.key))
         {
-            return start.peek_at(offset as u64, out);
+            return start.0.read_unverified(offset as u64, out);
         }
         match self.fetch(number) {
             Ok(Payload::Block(block)) => {
                 self.files.disk.put(self.key.with_number(number), &block);
-                block.peek_at(offset as u64, out)
+                block.read_unverified(offset as u64, out)
             }
             Ok(Payload::Copy(copy)) => self.copy.get_or_init(|| copy).read_bytes(at, out),
             Err(error) => {
@@ -198,7 +207,7 @@ impl RemoteFile {
     }
 }
 
-impl RandomAccess for RemoteFile {
+impl FileRead for RemoteFile {
     fn read_bytes(&self, at: u64, out: &mut [u8]) -> Result<()> {
         if at.saturating_add(out.len() as u64) > self.version.size {
             return Err(cut_short(self.version.size));
@@ -212,7 +221,7 @@ impl StoreFile for RemoteFile {
         Ok(self.stat)
     }
 
-    fn is_near(&self, range: Range<u64>) -> bool {
+    fn has_copy_of(&self, range: Range<u64>) -> bool {
         let mut numbers = range.start / BLOCK..range.end.div_ceil(BLOCK);
         self.copy.get().is_some() || numbers.all(|number| self.entry(number).is_some())
     }

@@ -9,10 +9,10 @@ use std::os::unix::ffi::OsStrExt;
 use serde::{Deserialize, Serialize};
 
 use super::limits;
-use super::ttl_cache::Cacheable;
 use crate::base::{Result, ensure};
+use crate::cache::Weigh;
 use crate::store::cdf_name::is_cdf_name;
-use crate::store::interface::Listed;
+use crate::store::interface::DirEntry;
 use crate::store::stat::FileKind;
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,12 +55,15 @@ impl RemoteListing {
         self.0.iter().any(|(name, kind)| *kind == FileKind::Directory || is_cdf_name(name))
     }
 
-    pub fn names(&self) -> Vec<Listed> {
-        self.0.iter().map(|(name, kind)| Listed { name: name.clone(), kind: Some(*kind) }).collect()
+    pub fn names(&self) -> Vec<DirEntry> {
+        self.0
+            .iter()
+            .map(|(name, kind)| DirEntry { name: name.clone(), kind: Some(*kind) })
+            .collect()
     }
 }
 
-impl Cacheable for RemoteListing {
+impl Weigh for RemoteListing {
     fn weight(&self) -> u64 {
         self.0.keys().map(|name| 64 + name.len() as u64).sum()
     }

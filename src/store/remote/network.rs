@@ -27,6 +27,7 @@ use super::throttle::Throttle;
 use super::ttl_cache::TtlCache;
 use super::web::WebSite;
 use crate::base::{Result, ensure, error};
+use crate::cache::Cache;
 use crate::store::interface::Store;
 use crate::store::stat::FileKind;
 
@@ -93,12 +94,17 @@ pub struct Network {
     /// By the server's name.
     throttles: Mutex<HashMap<String, Arc<Throttle>>>,
     disk: Arc<DiskCache>,
+    memory: Arc<Cache>,
     /// `None` when offline.
     ttl: Option<Duration>,
 }
 
 impl Network {
-    pub fn new(settings: &RemoteSettings, mount_point: Option<&Path>) -> Result<Self> {
+    pub fn new(
+        settings: &RemoteSettings,
+        memory: &Arc<Cache>,
+        mount_point: Option<&Path>,
+    ) -> Result<Self> {
         let directory = match &settings.cache_directory {
             Some(directory) => std::path::absolute(directory)?,
             None => default_cache_directory(),
@@ -117,6 +123,7 @@ impl Network {
             connections: settings.connections,
             throttles: Mutex::default(),
             disk: Arc::new(DiskCache::new(&directory, settings.disk_cache_size)?),
+            memory: memory.clone(),
             ttl: (!settings.offline).then_some(settings.refresh),
         })
     }
@@ -125,9 +132,10 @@ impl Network {
     pub fn connect(&self, url: &RemoteUrl, path: &Path, kind: FileKind) -> Result<Arc<dyn Store>> {
         let retrier =
             Retrier::new(self.client.clone(), self.throttle_of(&*url.site), RETRY_TIMEOUT);
-        let versions = TtlCache::new(self.disk.clone(), self.ttl);
-        let listings = TtlCache::new(self.disk.clone(), self.ttl);
-        let files = SiteFiles::new(url.site.clone(), retrier, versions, self.disk.clone());
+        let versions = TtlCache::new(&self.memory, &self.disk, self.ttl);
+        let listings = TtlCache::new(&self.memory, &self.disk, self.ttl);
+        let (disk, memory) = (self.disk.clone(), self.memory.clone());
+        let files = SiteFiles::new(url.site.clone(), retrier, versions, disk, memory);
         Ok(Arc::new(RemoteStore::connect(Arc::new(files), listings, path.into(), kind)?))
     }
 

@@ -19,6 +19,19 @@ pub struct RemoteSettings {
     pub requester_pays: bool,
 }
 
+impl Default for RemoteSettings {
+    fn default() -> Self {
+        Self {
+            cache_directory: None,
+            disk_cache_size: 10 << 30,
+            refresh: Duration::from_secs(600),
+            offline: false,
+            connections: None,
+            requester_pays: false,
+        }
+    }
+}
+
 /// An environment variable, unless it is blank.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())

@@ -20,7 +20,7 @@ use super::version::ObjectVersion;
 use crate::base::{Error, Result, ensure, error};
 use crate::store::caller::Caller;
 use crate::store::cdf_name::is_cdf_name;
-use crate::store::interface::{Distance, FailedRequest, Listed, Store, StoreFile};
+use crate::store::interface::{DirEntry, FailedRequest, Locality, Store, StoreFile};
 use crate::store::stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp};
 use crate::store::watch::Watch;
 
@@ -196,6 +196,10 @@ impl RemoteStore {
 }
 
 impl Store for RemoteStore {
+    fn is_remote(&self) -> bool {
+        true
+    }
+
     fn address(&self, path: &Path) -> String {
         self.files.site.address(path)
     }
@@ -214,7 +218,7 @@ impl Store for RemoteStore {
         Ok(self.stat_of(path, self.listed_kind(parent, path)?))
     }
 
-    fn list(&self, _: &Caller, directory: &Path) -> Result<Vec<Listed>> {
+    fn list(&self, _: &Caller, directory: &Path) -> Result<Vec<DirEntry>> {
         Ok(self.listing(directory)?.names())
     }
 
@@ -229,8 +233,8 @@ impl Store for RemoteStore {
         Ok(Arc::new(RemoteFile::new(self.files.clone(), path, version, stat)))
     }
 
-    fn distance(&self, _: &Path, _: &Stat) -> Distance {
-        Distance::Far
+    fn locality(&self, _: &Path, _: &Stat) -> Locality {
+        Locality::Network
     }
 
     fn failed_requests(&self) -> Vec<FailedRequest> {

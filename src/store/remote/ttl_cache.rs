@@ -3,6 +3,7 @@
 //! A value that has expired is kept: it is all that there is offline, and a version that is still
 //! current costs one byte to confirm, where a new one costs a block.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -11,22 +12,16 @@ use serde::de::DeserializeOwned;
 
 use super::disk::DiskCache;
 use super::key::CacheKey;
-use crate::base::{Memo, Result};
+use crate::base::{Id, Result};
+use crate::cache::{Cache, Weigh};
 
-const MEMORY_BUDGET: u64 = 64 << 20;
-const BYTES_PER_VALUE: u64 = 256;
-
-/// To change the fields of such a type is to change the format of the disk cache.
-pub trait Cacheable: Serialize + DeserializeOwned {
-    /// About what it takes in memory.
-    fn weight(&self) -> u64;
-}
-
+/// To change the fields of a `T` is to change the format of the disk cache.
 pub struct TtlCache<T> {
-    memory: Memo<CacheKey, Arc<Timestamped<T>>>,
+    memory: Arc<Cache>,
     disk: Arc<DiskCache>,
     /// `None` never expires.
     pub ttl: Option<Duration>,
+    values: PhantomData<T>,
 }
 
 struct Timestamped<T> {
@@ -35,9 +30,15 @@ struct Timestamped<T> {
     value: Arc<T>,
 }
 
-impl<T: Cacheable> TtlCache<T> {
-    pub fn new(disk: Arc<DiskCache>, ttl: Option<Duration>) -> Self {
-        Self { memory: Memo::new(MEMORY_BUDGET), disk, ttl }
+impl<T: Weigh> Weigh for Timestamped<T> {
+    fn weight(&self) -> u64 {
+        size_of::<T>() as u64 + self.value.weight()
+    }
+}
+
+impl<T: Weigh + Serialize + DeserializeOwned> TtlCache<T> {
+    pub fn new(memory: &Arc<Cache>, disk: &Arc<DiskCache>, ttl: Option<Duration>) -> Self {
+        Self { memory: memory.clone(), disk: disk.clone(), ttl, values: PhantomData }
     }
 
     /// The value, however old it is.
@@ -45,35 +46,30 @@ impl<T: Cacheable> TtlCache<T> {
         self.find(key).map(|cached| cached.value.clone())
     }
 
-    /// The value if it is still fresh, and otherwise what `fetch` makes of the last one.
+    /// The value if it is still fresh, and otherwise what `fetch` makes of the last one. Threads
+    /// that come while the server is being asked share its answer.
     pub fn current(
         &self,
         key: CacheKey,
         fetch: impl FnOnce(Option<&T>) -> Result<T>,
     ) -> Result<Arc<T>> {
-        let old = match self.find(key) {
-            Some(cached) if self.is_fresh(&cached) => return Ok(cached.value.clone()),
-            old => old,
-        };
-        if old.is_some() {
-            self.memory.remove(&key);
-        }
-        // Threads that come while the server is being asked share its answer.
-        let new = self.memory.get_or_make(key, || {
+        let _kept_in_memory = self.find(key);
+        let renew = |old: Option<&Timestamped<T>>| {
             let fetched_at = SystemTime::now();
-            let value = Arc::new(fetch(old.as_ref().map(|old| &*old.value))?);
+            let value = Arc::new(fetch(old.map(|old| &*old.value))?);
             Ok(self.write_through(key, Timestamped { fetched_at, value }))
-        });
-        new.map(|new| new.value.clone())
+        };
+        let cached =
+            self.memory.metadata.get_or_renew(Id::of(key), |old| self.is_fresh(old), renew)?;
+        Ok(cached.value.clone())
     }
 
     /// Has the next [`Self::current`] ask the server, if it may.
     pub fn invalidate(&self, key: CacheKey) {
-        let Some(cached) = self.ttl.and_then(|_| self.find(key)) else { return };
-        self.memory.remove(&key);
-        let invalid =
-            Timestamped { fetched_at: SystemTime::UNIX_EPOCH, value: cached.value.clone() };
-        let _ = self.memory.get_or_make(key, || Ok(self.write_through(key, invalid)));
+        let Some(value) = self.ttl.and_then(|_| self.get_stale(key)) else { return };
+        let invalid = Timestamped { fetched_at: SystemTime::UNIX_EPOCH, value };
+        self.memory.metadata.remove::<Timestamped<T>>(Id::of(key));
+        self.memory.metadata.insert(Id::of(key), self.write_through(key, invalid));
     }
 
     fn is_fresh(&self, cached: &Timestamped<T>) -> bool {
@@ -83,24 +79,19 @@ impl<T: Cacheable> TtlCache<T> {
     }
 
     fn find(&self, key: CacheKey) -> Option<Arc<Timestamped<T>>> {
-        if let Some(cached) = self.memory.get(&key) {
+        if let Some(cached) = self.memory.metadata.get(Id::of(key)) {
             return Some(cached);
         }
         let bytes = self.disk.get(key)?.read_all()?;
         let (fetched_at, value) = postcard::from_bytes(&bytes).ok()?;
         let stored = Timestamped { fetched_at, value: Arc::new(value) };
-        self.memory.get_or_make(key, || Ok(with_weight(stored))).ok()
+        Some(self.memory.metadata.insert(Id::of(key), stored))
     }
 
-    fn write_through(&self, key: CacheKey, cached: Timestamped<T>) -> (Arc<Timestamped<T>>, u64) {
+    fn write_through(&self, key: CacheKey, cached: Timestamped<T>) -> Timestamped<T> {
         if let Ok(bytes) = postcard::to_stdvec(&(cached.fetched_at, &*cached.value)) {
             self.disk.put(key, &bytes);
         }
-        with_weight(cached)
+        cached
     }
-}
-
-fn with_weight<T: Cacheable>(cached: Timestamped<T>) -> (Arc<Timestamped<T>>, u64) {
-    let weight = BYTES_PER_VALUE + cached.value.weight();
-    (Arc::new(cached), weight)
 }

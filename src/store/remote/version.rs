@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::fault::{AttemptResult, fault};
 use super::key::CacheKey;
 use super::reply::HttpReply;
-use super::ttl_cache::Cacheable;
+use crate::cache::Weigh;
 
 /// A file whose date was this many seconds old cannot change and keep that date.
 const MIN_DATE_AGE: u64 = 2;
@@ -149,7 +149,7 @@ pub fn content_range(reply: &HttpReply, asked: &Range<u64>) -> AttemptResult<Con
     ))
 }
 
-impl Cacheable for ObjectVersion {
+impl Weigh for ObjectVersion {
     fn weight(&self) -> u64 {
         let texts = [&self.validators.etag, &self.validators.last_modified];
         texts.into_iter().flatten().map(|text| text.len() as u64).sum()

@@ -1,0 +1,98 @@
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::*;
+use crate::base::{Id, Result};
+
+/// Byte `i` is `i % 251`, made in atoms of a given size.
+struct Ramp {
+    size: u64,
+    atom: u64,
+    costly: bool,
+    filled: Arc<AtomicUsize>,
+}
+
+impl Recipe for Ramp {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn atom(&self, at: u64) -> Range<u64> {
+        let start = at - at % self.atom;
+        start..self.size.min(start + self.atom)
+    }
+
+    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        assert_eq!(at % self.atom, 0);
+        self.filled.fetch_add(out.len(), Relaxed);
+        out.iter_mut().zip(at..).for_each(|(byte, at)| *byte = (at % 251) as u8);
+        Ok(())
+    }
+
+    fn is_costly(&self) -> bool {
+        self.costly
+    }
+}
+
+fn ramp(cache: &Arc<Cache>, size: u64, atom: u64, costly: bool) -> (ContentRef, Arc<AtomicUsize>) {
+    let filled = Arc::<AtomicUsize>::default();
+    let recipe = Ramp { size, atom, costly, filled: filled.clone() };
+    (cache.content(Id::of((size, atom, costly)), recipe), filled)
+}
+
+#[test]
+fn any_range_reads_right_through_a_cache_that_is_too_small() {
+    let cache = Cache::new(1 << 20, 2).unwrap();
+    let mut rng = fastrand::Rng::with_seed(4);
+    for (atom, costly) in [(1, false), (12, true), (70_001, true), (700_000, true), (9, false)] {
+        let (content, _) = ramp(&cache, 5_000_000, atom, costly);
+        let ahead = LookAhead::default();
+        for _ in 0..30 {
+            let start = rng.u64(..4_000_000);
+            let range = start..start + rng.u64(..600_000);
+            ahead.note(&cache, &content, &range);
+            let bytes = content.to_vec(range.clone()).unwrap();
+            assert!(bytes.into_iter().eq(range.map(|at| (at % 251) as u8)));
+            assert!(cache.used() <= 1 << 20);
+        }
+    }
+}
+
+#[test]
+fn a_piece_is_made_once_however_many_readers_wait() {
+    let cache = Cache::new(16 << 20, 2).unwrap();
+    let (content, filled) = ramp(&cache, 4 << 20, 100_000, true);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| content.to_vec(0..4 << 20).unwrap());
+        }
+    });
+    assert_eq!(filled.load(Relaxed), 4 << 20);
+}
+
+#[test]
+fn a_random_reader_gets_no_look_ahead() {
+    let cache = Cache::new(64 << 20, 2).unwrap();
+    let (content, filled) = ramp(&cache, 40 << 20, 1 << 16, true);
+    let ahead = LookAhead::default();
+    for block in [300, 7, 500, 90] {
+        let range = block << 16..(block + 1) << 16;
+        ahead.note(&cache, &content, &range);
+        content.to_vec(range).unwrap();
+    }
+    cache.workers().unwrap().broadcast(|_| ());
+    assert_eq!(filled.load(Relaxed), 4 << 16);
+}
+
+#[test]
+fn a_read_on_several_threads_computes_each_block_once() {
+    let cache = Cache::new(4 << 20, 3).unwrap();
+    let (content, filled) = ramp(&cache, 9 << 20, 3 << 16, false);
+    let mut out = vec![0; 9 << 20];
+    crate::reader::read_bytes(&cache, &content, 0, &mut out).unwrap();
+    assert_eq!(filled.load(Relaxed), 9 << 20);
+    assert!(out == content.to_vec(0..9 << 20).unwrap());
+}

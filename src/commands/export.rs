@@ -1,0 +1,170 @@
+//! `cdffs export`: copies part of the tree into real files, without FUSE.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::new_file::NewFile;
+use crate::base::bytes::steps;
+use crate::base::{Context, Result, ensure};
+use crate::cache::LookAhead;
+use crate::formats::ERROR_TXT;
+use crate::reader::{Contents, Directory, Target, shown_mode};
+use crate::store::Stat;
+
+const STEP_BYTES: u64 = 1 << 20;
+
+/// What happens during an export.
+pub enum Event<'a> {
+    /// This many more bytes are to be copied.
+    Found(u64),
+    Copied(u64),
+    /// An entry is missing or damaged. The export goes on with the next.
+    Problem {
+        from: &'a Path,
+        cause: &'a str,
+    },
+}
+
+/// Begins a file that is to replace any at a path, with its source's mode.
+pub type Create<'a> = &'a dyn Fn(&Path, u16) -> Result<NewFile>;
+
+/// Copies a file into `to`, or else all that a directory holds. `from` is its name in messages.
+pub fn export(
+    top: &Target,
+    from: &Path,
+    to: &Path,
+    create: Create,
+    tell: &dyn Fn(Event),
+) -> Result<()> {
+    fs::create_dir_all(to).about(to.display())?;
+    let exporter = Exporter { destination: to.canonicalize()?, create, tell };
+    let Some(name) = &top.file else {
+        return exporter.directory(&top.directory, from, to).about(from.display());
+    };
+    let contents = top.directory.contents(Some(name)).about(from.display())?;
+    exporter.count(&contents, &name.to_string_lossy());
+    exporter.report(from, exporter.file(&top.directory, &contents, name, to));
+    Ok(())
+}
+
+/// The mode that the mount would show for a directory and what is in it.
+pub fn mode_of(directory: &Directory, stat: &Stat) -> u16 {
+    if directory.address.is_source() { shown_mode(stat) } else { shown_mode(stat) & 0o555 }
+}
+
+struct Exporter<'a> {
+    /// The real path of the directory that the export goes to.
+    destination: PathBuf,
+    create: Create<'a>,
+    tell: &'a dyn Fn(Event),
+}
+
+impl Exporter<'_> {
+    fn report(&self, from: &Path, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            (self.tell)(Event::Problem { from, cause: &error.message });
+        }
+    }
+
+    fn directory(&self, directory: &Directory, from: &Path, to: &Path) -> Result<()> {
+        if directory.has_dataset() {
+            return self.dataset(directory, &directory.contents(None)?, from, to);
+        }
+        let mut names = directory.names()?;
+        names.sort();
+        make_directory(directory, to)?;
+        for name in names {
+            let from = from.join(&name);
+            let outcome = match directory.child(&name) {
+                Ok(Some(child)) if self.is_destination(&child) => skip_destination(&child),
+                Ok(Some(child)) => self.directory(&child, &from, &to.join(name)),
+                Err(error) if !error.is_unreachable() && !error.leads_nowhere() => Err(error),
+                _ => Ok(()),
+            };
+            self.report(&from, outcome);
+        }
+        Ok(())
+    }
+
+    fn is_destination(&self, directory: &Directory) -> bool {
+        let is_local = directory.address.is_source() && !directory.source.store.is_remote();
+        is_local && directory.source.path == self.destination
+    }
+
+    fn dataset(
+        &self,
+        directory: &Directory,
+        contents: &Contents,
+        from: &Path,
+        to: &Path,
+    ) -> Result<()> {
+        let mut names = contents.folder.names()?;
+        names.sort();
+        make_directory(directory, to)?;
+        names.iter().for_each(|name| self.count(contents, name));
+        for name in names {
+            let from = from.join(&name);
+            let outcome = match contents.folder.folder(&name) {
+                Some(folder) => {
+                    let array = Contents { folder, stat: contents.stat, snapshot: None };
+                    self.dataset(directory, &array, &from, &to.join(name))
+                }
+                None => self.file(directory, contents, name.as_ref(), to),
+            };
+            self.report(&from, outcome);
+        }
+        Ok(())
+    }
+
+    /// An error here comes again when the file is copied.
+    fn count(&self, contents: &Contents, name: &str) {
+        let file = contents.folder.file(name).ok().flatten();
+        (self.tell)(Event::Found(file.and_then(|file| file.size().ok()).unwrap_or(0)));
+    }
+
+    fn file(
+        &self,
+        directory: &Directory,
+        contents: &Contents,
+        name: &OsStr,
+        to: &Path,
+    ) -> Result<()> {
+        let (folder, to, text) = (&contents.folder, to.join(name), name.to_string_lossy());
+        let content = folder.file(&text)?.ok_or_else(|| folder.absence(&text))?.open()?;
+        let new = (self.create)(&to, mode_of(directory, &contents.stat))?;
+        let (ahead, mut chunks) = (LookAhead::default(), Vec::new());
+        for step in steps(0..content.size(), STEP_BYTES) {
+            ahead.note(directory.reader.files.cache(), &content, &step);
+            content.read(step.clone(), &mut chunks)?;
+            for chunk in chunks.drain(..) {
+                new.file().write_all(&chunk).about(to.display())?;
+            }
+            (self.tell)(Event::Copied(step.end - step.start));
+        }
+        new.file().set_modified(contents.stat.modified.into())?;
+        new.finish()?;
+        // A merge that needs what is damaged fails at its values.
+        let tells_of_damage = name == ERROR_TXT && !folder.dataset().schema.is_merge();
+        ensure!(!tells_of_damage, Damaged, "{}", folder.dataset().problems()?.join("; "));
+        Ok(())
+    }
+}
+
+fn make_directory(directory: &Directory, to: &Path) -> Result<()> {
+    // What is private in the source stays private.
+    let mode = u32::from(mode_of(directory, &directory.source.stat)) & 0o777 | 0o700;
+    fs::DirBuilder::new().recursive(true).mode(mode).create(to).about(to.display())?;
+    // An earlier export's may no longer be true.
+    let _ = fs::remove_file(to.join(ERROR_TXT));
+    Ok(())
+}
+
+/// An export into its own source does not export itself.
+fn skip_destination(directory: &Directory) -> Result<()> {
+    let scan = directory.reader.archive.scan(&directory.caller, &directory.source);
+    ensure!(scan.files.is_empty(), Invalid, "its CDFs are left out, since the export goes there");
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! The variables and time axes of a CDF or a view. Of the values, only units and times are read.
+
+use std::ops::Range;
+
+use serde_json::{Value as Json, json};
+
+use super::text::{Page, Suggestion, counted, omission, shell_word};
+use crate::base::Result;
+use crate::commands::convert::data_variables;
+use crate::dataset::axes::check_length;
+use crate::dataset::times::read_times;
+use crate::dataset::{Dataset, Schema, Variable, VariableSchema};
+use crate::formats::{file_json, json, plot};
+use crate::time::{NAT, iso};
+
+/// How many times are read at once, in the search for one that is not NaT.
+const STEP: u64 = 4096;
+
+pub struct DatasetInfo<'a> {
+    schema: &'a Schema,
+    file_json: Json,
+    /// As the user gave it.
+    path: &'a str,
+    /// In the order of the variables.
+    found: Vec<Found>,
+    /// Damage too.
+    warnings: Vec<String>,
+}
+
+/// What it takes values to know of a variable.
+#[derive(Default)]
+struct Found {
+    units: Option<String>,
+    /// Of an axis, if it has a time.
+    ends: Option<Ends>,
+}
+
+#[derive(Clone, Copy)]
+struct Ends {
+    first: i64,
+    last: i64,
+}
+
+impl<'a> DatasetInfo<'a> {
+    pub fn of(dataset: &'a Dataset, path: &'a str) -> Result<Self> {
+        let mut warnings = dataset.warnings()?;
+        if !dataset.schema.is_merge() {
+            warnings.extend(dataset.problems()?);
+        }
+        warnings.extend(dataset.schema.variables.misfits().iter().map(ToString::to_string));
+        let mut found = Vec::new();
+        for variable in dataset.variables() {
+            found.push(match Found::of(dataset, &variable.despite_refusal(), &mut warnings) {
+                Err(error) if error.is_damage() => {
+                    warnings.push(error.message);
+                    Found::default()
+                }
+                other => other?,
+            });
+        }
+        let mut seen = foldhash::HashSet::default();
+        warnings.retain(|warning| seen.insert(warning.clone()));
+        let (file_json, path) = (file_json::describe(dataset)?, path.trim_end_matches('/'));
+        Ok(Self { schema: &dataset.schema, file_json, path, found, warnings })
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (&VariableSchema, &Found)> {
+        self.schema.variables.iter().zip(&self.found)
+    }
+
+    /// `@file.json`, and more.
+    pub fn json(&self) -> String {
+        let mut facts = self.file_json.clone();
+        for (variable, found) in self.variables() {
+            let listed = &mut facts["variables"][&*variable.name];
+            listed["cdf_type"] = variable.ty.name().into();
+            listed["units"] = found.units.clone().into();
+            listed["time"] = variable.axis.as_deref().into();
+            listed["description"] = variable.summary().into();
+            if variable.is_axis() {
+                listed["first"] = found.ends.map(|ends| iso::format(ends.first)).into();
+                listed["last"] = found.ends.map(|ends| iso::format(ends.last)).into();
+            }
+        }
+        facts["warnings"] = Json::from(self.warnings.clone());
+        if facts["left_out"].is_null() {
+            facts["left_out"] = json!([]);
+        }
+        json::pretty(&facts)
+    }
+
+    pub fn text(&self) -> String {
+        let mut page = Page::default();
+        page.line(&format!("{}: {}", self.path, self.overview()));
+        if let Some(description) = self.schema.global_text("Logical_source_description") {
+            page.line(&description);
+        }
+        let rows = self.variables().map(|(variable, found)| variable_row(variable, found));
+        page.table(["VARIABLE", "TYPE", "SHAPE", "UNITS", "TIME", "DESCRIPTION"], rows.collect());
+        let axes = self.variables().filter(|(variable, _)| variable.is_axis());
+        let rows = axes.map(|(axis, found)| axis_row(axis, found.ends));
+        page.table(["TIME AXIS", "RECORDS", "FIRST (UTC)", "LAST"], rows.collect());
+        page.list("Warnings", self.warnings.iter().cloned());
+        page.list("Left out", self.schema.left_out.iter().flatten().map(omission));
+        page.suggestions(self.suggestions());
+        page.finish()
+    }
+
+    fn overview(&self) -> String {
+        let mut parts = vec![counted(self.schema.variables.len(), "variable")];
+        match (&self.schema.sources, &self.schema.file) {
+            (Some(sources), _) => parts.push(format!("from {}", counted(sources.len(), "file"))),
+            (None, Some(file)) => parts.push(format!("CDF {}", file.version)),
+            (None, None) => {}
+        }
+        parts.extend(self.schema.master.iter().map(|master| format!("with the master {master}")));
+        parts.join(", ")
+    }
+
+    /// Each works as it stands, on a variable that this dataset has.
+    fn suggestions(&self) -> Vec<Suggestion> {
+        let below = |names: &str| shell_word(&format!("{}/{names}", self.path));
+        let suggest =
+            |purpose, command| Suggestion { purpose, command: format!("cdffs {command}") };
+        let variables = &self.schema.variables;
+        let data: Vec<_> =
+            data_variables(variables).into_iter().map(|place| &variables[place]).collect();
+        let plotted = data.iter().find(|variable| plot::why_none(variable).is_none());
+        let example = plotted.or(data.first()).copied().or(variables.first());
+        let Some(example) = example else { return Vec::new() };
+
+        let (stem, mut all) = (&example.stem, Vec::new());
+        if plotted.is_some() {
+            all.push(suggest(
+                "a plot",
+                format!("export {} .", below(&format!("@plot/{stem}.png"))),
+            ));
+        }
+        let array = below(&format!("@nan/{stem}.npy"));
+        all.push(suggest("an array, with NaN for fill", format!("export {array} .")));
+        let Some(axis) = variables.place_of_axis(example) else { return all };
+        let choice = shell_word(&format!("--vars={}", example.name));
+        all.push(suggest("a table", format!("convert {} out.csv {choice}", below("@nan"))));
+        if let Some(ends) = self.found[axis].ends {
+            let hour = below(&format!("@{}", &iso::format(ends.first)[..13]));
+            let purpose = "one hour as a CDF; @FROM..TO takes any range";
+            all.push(suggest(purpose, format!("convert {hour} out.cdf")));
+        }
+        let store = below("@data.zarr");
+        all.push(suggest("a Zarr store, for xarray", format!("export {store} out.zarr")));
+        all
+    }
+}
+
+impl Found {
+    fn of(dataset: &Dataset, variable: &Variable, warnings: &mut Vec<String>) -> Result<Self> {
+        if variable.is_axis() && !dataset.schema.is_merge() {
+            check_length(&variable.name, variable.storage.sparse, variable.records)?;
+        }
+        if variable.is_axis() && !variable.is_sorted()? {
+            warnings.push(format!("{}: its times are not sorted", variable.name));
+        }
+        let ends = if variable.is_axis() { Ends::of(variable)? } else { None };
+        Ok(Self { units: dataset.units(variable)?, ends })
+    }
+}
+
+impl Ends {
+    /// The first and the last record that has a time.
+    fn of(axis: &Variable) -> Result<Option<Self>> {
+        let times = axis.times().open()?;
+        let real_times = |step: u64| -> Result<Vec<i64>> {
+            let records: Range<u64> = step * STEP..axis.records.min((step + 1) * STEP);
+            Ok(read_times(&times, records)?.into_iter().filter(|&time| time != NAT).collect())
+        };
+        let steps = (0..axis.records.div_ceil(STEP)).map(real_times);
+        let has_answer = |times: &Result<Vec<i64>>| !times.as_ref().is_ok_and(Vec::is_empty);
+        let Some(start) = steps.clone().find(has_answer).transpose()? else { return Ok(None) };
+        let end = steps.rev().find(has_answer).transpose()?.unwrap_or_default();
+        Ok(start.first().zip(end.last()).map(|(&first, &last)| Self { first, last }))
+    }
+}
+
+fn variable_row(variable: &VariableSchema, found: &Found) -> [String; 6] {
+    let mut ty =
+        variable.ty.name().trim_start_matches("CDF_").trim_start_matches("TIME_").to_owned();
+    if variable.ty.is_text() {
+        ty += &format!("*{}", variable.elements);
+    }
+    let sizes: Vec<String> = variable.shape().iter().map(u64::to_string).collect();
+    let time = match &variable.axis {
+        Some(axis) => axis.to_string(),
+        None if variable.record_varying => "none".into(),
+        None => "constant".into(),
+    };
+    let summary = variable.summary().unwrap_or_default();
+    let summary = summary.split_whitespace().collect::<Vec<_>>().join(" ");
+    let units = found.units.clone().unwrap_or_default();
+    [variable.name.to_string(), ty, format!("[{}]", sizes.join(", ")), units, time, summary]
+}
+
+fn axis_row(axis: &VariableSchema, ends: Option<Ends>) -> [String; 4] {
+    let brief = |time| iso::format(time).trim_end_matches('0').trim_end_matches('.').to_owned();
+    let [first, last] = ends.map(|ends| [ends.first, ends.last].map(brief)).unwrap_or_default();
+    [axis.name.to_string(), axis.records.to_string(), first, last]
+}

@@ -1,0 +1,237 @@
+//! `@nan` and `@valid`: NaN for fill, and for what lies outside VALIDMIN..VALIDMAX.
+//!
+//! A mask judges one file's values by that file's own attributes. A merge applies it to each file
+//! before it joins them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::limits::{Limit, Side};
+use crate::base::simd::vectorised;
+use crate::base::{Id, Result};
+use crate::cache::{Cache, ContentRef, Recipe, with_scratch};
+use crate::cdf::{DataType, Number, Scalar};
+use crate::dataset::fill::{self, standard};
+use crate::dataset::replace::value_around;
+use crate::dataset::schema::{Description, Mask, VariableSchema};
+use crate::dataset::values::{Dataset, Variable};
+use crate::dataset::warning::Warning;
+
+impl Dataset {
+    /// The view of one CDF under a mask.
+    pub fn masked(&self, mask: Mask) -> Self {
+        let mut view = self.derive(|variable| Ok(variable.masked(mask)));
+        let variables = self.schema.variables.iter();
+        view.schema.warnings.extend(variables.flat_map(|variable| variable.mask_warnings(mask)));
+        view
+    }
+}
+
+impl VariableSchema {
+    fn has_limits(&self) -> bool {
+        Side::BOTH.iter().any(|side| self.attribute(side.attribute()).is_some())
+    }
+
+    /// Missions outlive the limits of their times, and a coordinate with a hole in it is useless.
+    pub fn is_limited(&self) -> bool {
+        let is_number = self.is_integer() || self.ty.is_float();
+        is_number && self.has_limits() && !self.is_axis() && !self.is_coordinate
+    }
+
+    /// Whether `@valid` turns it into doubles. They would not hold an axis in nanoseconds.
+    pub fn becomes_double(&self) -> bool {
+        let is_long_axis = self.is_axis() && self.ty == DataType::Int8;
+        self.is_integer()
+            && !is_long_axis
+            && (self.has_limits() || self.attribute("FILLVAL").is_some())
+    }
+
+    /// For each attribute that a mask cannot apply.
+    pub fn mask_warnings(&self, mask: Mask) -> Vec<Warning> {
+        let mut texts = Vec::new();
+        if mask == Mask::Invalid
+            && self.is_integer()
+            && self.attribute("FILLVAL").is_some()
+            && self.declared_fill().is_none()
+        {
+            texts.push("FILLVAL does not fit its type, so no value equals it".to_owned());
+        }
+        if mask == Mask::Invalid && self.is_limited() {
+            texts.extend(Side::BOTH.iter().filter_map(|&side| Limit::of(self, side).err()));
+        }
+        texts.into_iter().map(|text| Warning::about(&self.name, text)).collect()
+    }
+}
+
+impl Description {
+    /// What `@valid` makes of an integer.
+    pub fn make_double(&mut self) {
+        self.set_type(DataType::Double, 1);
+        if self.attribute("FILLVAL").is_some() {
+            // No value is the old one any more, and the ISTP guidelines want this one in a double.
+            self.declare_fill(standard(DataType::Double, 1));
+        }
+    }
+}
+
+impl Variable {
+    /// The variable of one file, which no mask has been applied to.
+    pub fn masked(self, mask: Mask) -> Self {
+        let mut masked = match mask {
+            Mask::None => self,
+            Mask::Fill => self.with_nan(),
+            Mask::Invalid => self.only_valid(),
+        };
+        masked.schema.mask = mask;
+        masked
+    }
+
+    /// Fill as NaN or NaT. Integers and text stay as they are.
+    pub fn with_nan(self) -> Self {
+        if self.ty.is_float() {
+            return self.with_fill_as(fill::nan(self.ty));
+        }
+        if self.is_time() {
+            return self.with_fill_as(standard(self.ty, 1));
+        }
+        self
+    }
+
+    /// As [`Self::with_nan`], and an integer that has a FILLVAL becomes a double.
+    pub fn without_fill(self) -> Self {
+        match self.is_integer() && self.declared_fill().is_some() {
+            true => self.integers_within(&Side::BOTH.map(Limit::none)),
+            false => self.with_nan(),
+        }
+    }
+
+    fn only_valid(self) -> Self {
+        let is_limited = self.is_limited();
+        let limit = |side| Limit::of(&self, side).ok().filter(|_| is_limited);
+        let limits = Side::BOTH.map(|side| limit(side).unwrap_or_else(|| Limit::none(side)));
+        if self.becomes_double() {
+            return self.integers_within(&limits);
+        }
+        if is_limited { self.floats_within(&limits) } else { self.with_nan() }
+    }
+
+    fn floats_within(self, [least, greatest]: &[Limit<Number>; 2]) -> Self {
+        let (how, size) = (self.id_of_limits(least, greatest), self.ty.size());
+        let (least, greatest) = (least.for_floats(size), greatest.for_floats(size));
+        let mut variable = self.with_nan();
+        variable.values = variable.values.computed(how, move |values| Floats {
+            values,
+            size,
+            least: least.clone(),
+            greatest: greatest.clone(),
+        });
+        variable
+    }
+
+    fn integers_within(mut self, [least, greatest]: &[Limit<Number>; 2]) -> Self {
+        let how = self.id_of_limits(least, greatest);
+        let least = least.for_integers(Side::Least);
+        let greatest = greatest.for_integers(Side::Greatest);
+        let (scalar, cache) = (self.ty.scalar(), self.values.cache.clone());
+        let fill = self.declared_fill().map(|fill| scalar.read(&fill));
+        self.values = self.values.computed(how, move |values| Integers {
+            cache: cache.clone(),
+            values,
+            scalar,
+            fill,
+            least: least.clone(),
+            greatest: greatest.clone(),
+        });
+        self.schema.description_mut().make_double();
+        self
+    }
+
+    fn id_of_limits(&self, least: &Limit<Number>, greatest: &Limit<Number>) -> Id {
+        Id::of(("valid", self.ty, self.declared_fill(), format!("{least:?} {greatest:?}")))
+    }
+}
+
+struct Floats {
+    values: ContentRef,
+    size: usize,
+    least: Limit<f64>,
+    greatest: Limit<f64>,
+}
+
+impl Floats {
+    #[inline(always)]
+    fn mask(&self, values: &mut [u8], limits: impl Iterator<Item = (f64, f64)>) {
+        macro_rules! mask {
+            ($float:ty) => {
+                for (bytes, (least, greatest)) in values.as_chunks_mut().0.iter_mut().zip(limits) {
+                    let value = <$float>::from_le_bytes(*bytes);
+                    let is_outside = (value < least as $float) | (value > greatest as $float);
+                    *bytes = if is_outside { <$float>::NAN } else { value }.to_le_bytes();
+                }
+            };
+        }
+        if self.size == 4 { mask!(f32) } else { mask!(f64) }
+    }
+}
+
+impl Recipe for Floats {
+    fn size(&self) -> u64 {
+        self.values.size()
+    }
+
+    fn atom(&self, at: u64) -> Range<u64> {
+        value_around(at, self.size as u64)
+    }
+
+    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.values.copy(at, out)?;
+        let first = at / self.size as u64;
+        match self.least.uniform().zip(self.greatest.uniform()) {
+            Some(limits) => vectorised(
+                #[inline(always)]
+                || self.mask(out, std::iter::repeat(limits)),
+            ),
+            None => {
+                self.mask(out, self.least.starting_at(first).zip(self.greatest.starting_at(first)));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Compares before it converts, since a double cannot tell all 64-bit integers apart.
+struct Integers {
+    cache: Arc<Cache>,
+    values: ContentRef,
+    scalar: Scalar,
+    fill: Option<Number>,
+    least: Limit<i128>,
+    greatest: Limit<i128>,
+}
+
+impl Recipe for Integers {
+    fn size(&self) -> u64 {
+        self.values.size() / self.scalar.size() as u64 * 8
+    }
+
+    fn atom(&self, at: u64) -> Range<u64> {
+        value_around(at, 8)
+    }
+
+    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        let (first, size) = (at / 8, self.scalar.size());
+        with_scratch(&self.cache, out.len() / 8 * size, |stored| {
+            self.values.copy(first * size as u64, stored)?;
+            let limits = self.least.starting_at(first).zip(self.greatest.starting_at(first));
+            let numbers = stored.chunks_exact(size).map(|bytes| self.scalar.read(bytes));
+            for ((out, number), (least, greatest)) in
+                out.as_chunks_mut().0.iter_mut().zip(numbers).zip(limits)
+            {
+                let Number::Int(value) = number else { unreachable!("the type is an integer") };
+                let is_valid = Some(number) != self.fill && (least..=greatest).contains(&value);
+                *out = if is_valid { value as i64 as f64 } else { f64::NAN }.to_le_bytes();
+            }
+            Ok(())
+        })
+    }
+}

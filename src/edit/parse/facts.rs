@@ -1,0 +1,115 @@
+//! A written `B.json` or `@file.json`, compared with the one that we show.
+
+use std::ops::Range;
+
+use serde_json::Value as Json;
+
+use super::WrittenBytes;
+use super::attributes::{AttributeEditor, Scope};
+use super::document::{Keys, Node, text_of};
+use super::seen::{JsonFile, SeenKeys};
+use crate::base::Result;
+use crate::cdf::Compression;
+use crate::cdf::write::{Change, NewValues};
+use crate::dataset::Dataset;
+use crate::dataset::header::{global_attributes, variable_attributes};
+use crate::formats::{FILE_JSON, file_json, variable_json};
+
+const VARIABLE_KEYS: &[&str] = &["attributes", "attribute_types", "compression"];
+const FILE_KEYS: &[&str] = &["attributes", "attribute_types", "compression", "checksum"];
+
+pub fn edit_variable<'a>(
+    change: &mut Change<'a>,
+    dataset: &'a Dataset,
+    place: usize,
+    written: &WrittenBytes,
+    seen: &SeenKeys,
+) -> Result<()> {
+    let (cdf, variable) = (dataset.cdf()?, dataset.variable(place));
+    let form = &cdf.header.variables[place];
+    let file = JsonFile::new(cdf.snapshot.path(), format!("{}.json", variable.stem));
+    let text = text_of(written)?;
+    let fixed = FixedKeys { ours: variable_json::describe(&variable), file, seen };
+    let keys = fixed.check(&text, VARIABLE_KEYS)?;
+
+    let scope = Scope::Variable { owner: form.owner, ty: form.ty };
+    let shown = variable_attributes(&cdf.header, form);
+    let changed = AttributeEditor { change, scope }.edit(&shown, &keys)?;
+    // Records that were never written read as FILLVAL.
+    let is_fill = |name: &String| name.trim_start_matches('_').eq_ignore_ascii_case("FILLVAL");
+    change.touched = changed.iter().any(is_fill).then_some(place);
+
+    let Some(&node) = keys.get("compression") else { return Ok(()) };
+    let compression = compression_of(node)?;
+    if compression == form.compression {
+        return Ok(());
+    }
+    let (values, record_bytes) = (variable.values.open()?, form.record_bytes());
+    let source = Box::new(move |records: Range<u64>| {
+        values.to_vec(records.start * record_bytes..records.end * record_bytes)
+    });
+    let values = NewValues { records: variable.records, changed: Default::default(), source };
+    change.set_values(place, compression, values).map_err(|error| node.locate(error))
+}
+
+pub fn edit_file(
+    change: &mut Change,
+    dataset: &Dataset,
+    written: &WrittenBytes,
+    seen: &SeenKeys,
+) -> Result<()> {
+    let cdf = dataset.cdf()?;
+    let file = JsonFile::new(cdf.snapshot.path(), FILE_JSON);
+    let text = text_of(written)?;
+    let fixed = FixedKeys { ours: file_json::describe(dataset)?, file, seen };
+    let keys = fixed.check(&text, FILE_KEYS)?;
+
+    AttributeEditor { change, scope: Scope::Global }
+        .edit(&global_attributes(&cdf.header), &keys)?;
+    if let Some(&node) = keys.get("compression") {
+        change.set_file_compression(compression_of(node)?).map_err(|error| node.locate(error))?;
+    }
+    if let Some(&node) = keys.get("checksum") {
+        let has_md5 = match node.string().map(|name| name.to_lowercase()).as_deref() {
+            Some("md5") => true,
+            Some("none") => false,
+            _ => return Err(node.mistake("checksum is \"md5\" or \"none\"")),
+        };
+        change.set_checksum(has_md5).map_err(|error| node.locate(error))?;
+    }
+    Ok(())
+}
+
+/// What the keys that cannot be edited may say: what they say now, or said when they were read.
+struct FixedKeys<'a> {
+    ours: Json,
+    file: JsonFile,
+    seen: &'a SeenKeys,
+}
+
+impl FixedKeys<'_> {
+    /// Gives all top-level keys, once those that are not `editable` are known to be unchanged.
+    fn check<'t>(&self, text: &'t str, editable: &[&str]) -> Result<Keys<'t>> {
+        let members = Node::root(text)?.members("the file")?;
+        for (key, node) in members.iter().filter(|(key, _)| !editable.contains(&key.as_str())) {
+            let problem = match self.ours.get(key) {
+                Some(ours) if node.means(ours) => continue,
+                Some(_) if self.seen.has(self.file, key, &node.json()) => continue,
+                Some(_) => "cannot be changed here",
+                None => "is not a key of this file",
+            };
+            let editable = editable.join(", ");
+            return Err(node.mistake(format_args!(
+                "{key:?} {problem}; only {editable} can change, and other keys may be left out"
+            )));
+        }
+        Ok(members.into_iter().collect())
+    }
+}
+
+pub fn compression_of(node: Node) -> Result<Compression> {
+    let compression = node.string().and_then(|name| Compression::from_name(&name));
+    compression.ok_or_else(|| {
+        node.mistake("compression is none, gzip:1 to gzip:9, rle, huffman or adaptive-huffman")
+    })
+}

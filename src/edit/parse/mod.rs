@@ -1,0 +1,20 @@
+//! Written files, checked and turned into changes to a CDF. Nothing here touches the CDF.
+
+mod attributes;
+mod convert;
+mod declare;
+mod document;
+mod dtype;
+mod entry;
+mod facts;
+mod npy;
+pub mod npy_header;
+mod records;
+mod seen;
+mod target;
+mod written;
+
+pub use declare::declared_name;
+pub use records::Resize;
+pub use target::{Fidelity, Rules, Stored, Target};
+pub use written::{WrittenBytes, is_json};

@@ -1,0 +1,71 @@
+//! A written `.bin` or `.datetime64`: whole records with no header to say how many.
+
+use std::ops::Range;
+
+use super::WrittenBytes;
+use super::convert::Converter;
+use super::dtype::Dtype;
+use crate::base::{ReadAt, Result, ensure};
+use crate::cdf::write::{Change, NewValues};
+use crate::dataset::Dataset;
+use crate::formats::Meaning;
+
+/// Whether a file that is written anew may have another length.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resize {
+    Allowed,
+    Refused,
+}
+
+pub fn edit<'a>(
+    change: &mut Change<'a>,
+    dataset: &'a Dataset,
+    meaning: Meaning,
+    written: &'a WrittenBytes,
+    resize: Resize,
+) -> Result<()> {
+    let place = meaning.values_of().expect("the file holds values");
+    let variable = &dataset.variable(place);
+    let form = &dataset.cdf()?.header.variables[place];
+    let (record_bytes, converter) = match meaning {
+        Meaning::Datetime(_) => {
+            let converter = Converter::new(Dtype::NANOSECONDS, form, Some(variable))?;
+            (8 * form.values_per_record(), Some(converter))
+        }
+        _ => (form.record_bytes(), None),
+    };
+
+    let (size, old_size) = (written.size(), variable.records * record_bytes);
+    let instead = format!("np.save(\"{}.npy\", ...)", variable.stem);
+    ensure!(
+        size > 0 || old_size == 0,
+        Invalid,
+        "it was emptied, and nothing was written; to drop all records, use {instead}"
+    );
+    let keeps_length = written.was_emptied && old_size > 0 && resize == Resize::Refused;
+    ensure!(
+        size == old_size || !keeps_length,
+        Invalid,
+        "it was written anew with {size} bytes, but had {old_size}; check the dtype, or to change \
+         the record count use {instead} or mount with --allow-resize"
+    );
+    ensure!(
+        size % record_bytes == 0,
+        Invalid,
+        "{size} bytes are not a whole number of {record_bytes}-byte records; {}.json has the dtype \
+         and shape",
+        variable.stem
+    );
+
+    let source = Box::new(move |records: Range<u64>| {
+        let mut bytes = vec![0; ((records.end - records.start) * record_bytes) as usize];
+        written.read_at(records.start * record_bytes, &mut bytes)?;
+        match &converter {
+            Some(converter) => converter.convert(records, bytes),
+            None => Ok(bytes),
+        }
+    });
+    let changed = written.written_records(0, record_bytes);
+    let values = NewValues { records: size / record_bytes, changed, source };
+    change.set_values(place, form.compression, values)
+}

@@ -1,0 +1,87 @@
+//! Which facts a JSON file has shown lately.
+//!
+//! A record count, a time axis and the list of variables change without anyone editing them. When a
+//! file comes back with an old one, only this tells a writer who is behind from one who means it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::Path;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::is_json;
+use crate::base::Id;
+use crate::cache::ContentRef;
+
+/// The top-level keys that saves of other files can change.
+const MOVING_KEYS: [&str; 3] = ["shape", "time", "variables"];
+
+/// About 4 MiB.
+const REMEMBERED: usize = 1 << 16;
+
+pub struct SeenKeys(Mutex<LruCache<Id, ()>>);
+
+impl Default for SeenKeys {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::unbounded()))
+    }
+}
+
+/// One JSON file of one CDF, in all its versions.
+#[derive(Clone, Copy)]
+pub struct JsonFile(Id);
+
+impl JsonFile {
+    pub fn new(cdf: &Path, name: impl AsRef<OsStr>) -> Self {
+        Self(Id::of((cdf, name.as_ref())))
+    }
+
+    fn fact(self, key: &str, value: &Json) -> Id {
+        self.0.with((key, meaning_of(value)))
+    }
+}
+
+/// Ignores the order of keys and the spelling of numbers.
+fn meaning_of(value: &Json) -> Id {
+    match value {
+        Json::Number(number) => Id::of(number.as_f64().map(f64::to_bits)),
+        Json::Array(items) => Id::of(items.iter().map(meaning_of).collect::<Vec<_>>()),
+        Json::Object(members) => {
+            let members = members.iter().map(|(key, value)| (key, meaning_of(value)));
+            Id::of(members.collect::<BTreeMap<_, _>>())
+        }
+        other => Id::of(other),
+    }
+}
+
+impl SeenKeys {
+    /// Call it when a file of a CDF's own directory is about to be read.
+    pub fn note_read(&self, cdf: &Path, name: &OsStr, content: &ContentRef) {
+        if !is_json(name) {
+            return;
+        }
+        let text = content.to_vec(0..content.size()).unwrap_or_default();
+        let members: BTreeMap<&str, &RawValue> = serde_json::from_slice(&text).unwrap_or_default();
+        for key in MOVING_KEYS {
+            if let Some(Ok(value)) = members.get(key).map(|raw| serde_json::from_str(raw.get())) {
+                self.note(JsonFile::new(cdf, name), key, &value);
+            }
+        }
+    }
+
+    pub(super) fn note(&self, file: JsonFile, key: &str, value: &Json) {
+        let fact = file.fact(key, value);
+        let mut facts = self.0.lock();
+        facts.put(fact, ());
+        if facts.len() > REMEMBERED {
+            facts.pop_lru();
+        }
+    }
+
+    pub(super) fn has(&self, file: JsonFile, key: &str, value: &Json) -> bool {
+        self.0.lock().contains(&file.fact(key, value))
+    }
+}

@@ -1,0 +1,165 @@
+//! What writing to a name in a CDF's directory means.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use super::WrittenBytes;
+use super::records::{self, Resize};
+use super::seen::SeenKeys;
+use super::{declare, facts, npy};
+use crate::base::{Id, Result, ensure, error};
+use crate::cache::{ContentRef, Memory};
+use crate::cdf::write::Change;
+use crate::dataset::{Dataset, stems};
+use crate::formats::{ERROR_TXT, Meaning, flat};
+
+/// What a written file is judged by, besides its CDF.
+pub struct Rules {
+    resize: Resize,
+    pub seen: SeenKeys,
+}
+
+impl Rules {
+    pub fn new(resize: Resize) -> Self {
+        Self { resize, seen: SeenKeys::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    Existing(Meaning),
+    /// A `.npy` that adds a variable with this name.
+    Added(Vec<u8>),
+    /// A `.json` that declares a variable with this name.
+    Declared(Vec<u8>),
+}
+
+/// How a file reads once it is saved, compared with how it was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fidelity {
+    Exact,
+    /// Each value stays in its place, but a time may be rounded.
+    SameLayout,
+    OtherLayout,
+}
+
+/// What a CDF shows under a name. A file that it does not have yet is empty.
+pub struct Stored {
+    pub content: ContentRef,
+    /// Of the dataset that `content` comes from.
+    pub source: Id,
+    pub exists: bool,
+    /// The size of each number in the file, or 1 for text.
+    pub value_bytes: usize,
+    /// The same for value files whose records have the same type and shape.
+    pub record_form: Option<Id>,
+}
+
+impl Stored {
+    pub fn of(dataset: &Dataset, name: &OsStr) -> Result<Self> {
+        let source = dataset.id;
+        let Some(file) = flat::find(dataset, &name.to_string_lossy())? else {
+            return Ok(Self {
+                content: Memory::shared([]),
+                source,
+                exists: false,
+                value_bytes: 1,
+                record_form: None,
+            });
+        };
+        let place = file.meaning().and_then(Meaning::values_of);
+        let variable = place.map(|place| dataset.variable(place));
+        Ok(Self {
+            content: file.open()?,
+            source,
+            exists: true,
+            value_bytes: variable.as_ref().map_or(1, |variable| variable.ty.scalar().size()),
+            record_form: variable.map(|one| Id::of((one.ty.name(), one.elements, &one.dims))),
+        })
+    }
+}
+
+impl Target {
+    /// `None` for a scratch file's name. A new `.json` is one until it declares a variable.
+    pub fn of(dataset: &Dataset, name: &OsStr) -> Result<Option<Self>> {
+        if let Some(name) = name.to_str()
+            && let Some(meaning) = flat::find(dataset, name)?.and_then(|file| file.meaning())
+        {
+            return Ok(Some(Self::Existing(meaning)));
+        }
+        ensure!(name != ERROR_TXT, Invalid, "this name is kept for reporting damage");
+        let name = name.as_bytes();
+        if name.starts_with(b".") {
+            return Ok(None);
+        }
+        if let Some(stem) = name.strip_suffix(b".bin").or(name.strip_suffix(b".datetime64")) {
+            let stem = String::from_utf8_lossy(stem);
+            let is_taken = flat::find(dataset, &format!("{stem}.json"))?.is_some();
+            ensure!(!is_taken, Invalid, "{stem} does not hold times; write {stem}.bin");
+            return Err(error!(
+                Invalid,
+                "a raw file has no type; first declare the variable in {stem}.json, or add it with \
+                 np.save(\"{stem}.npy\", ...)"
+            ));
+        }
+        let Some(stem) = name.strip_suffix(b".npy") else { return Ok(None) };
+        let most = stems::LONGEST;
+        ensure!(stem.len() <= most, Invalid, "a new variable's stem takes at most {most} bytes");
+        match stems::name_of(stem) {
+            Ok(name) => Ok(Some(Self::Added(name))),
+            Err(stem) => Err(error!(Invalid, "no variable has this stem; write {stem}.npy")),
+        }
+    }
+
+    pub fn of_written(dataset: &Dataset, name: &OsStr, written: &WrittenBytes) -> Result<Self> {
+        match Self::of(dataset, name)? {
+            Some(target) => Ok(target),
+            None => declare::declared_name(name, written).map(Self::Declared),
+        }
+    }
+
+    pub fn fidelity(&self, dataset: &Dataset, written: &WrittenBytes) -> Fidelity {
+        match *self {
+            Self::Existing(Meaning::Bin(_)) => Fidelity::Exact,
+            Self::Existing(Meaning::Datetime(_)) => Fidelity::SameLayout,
+            Self::Existing(Meaning::Npy(place)) => {
+                let variable = dataset.variable(place);
+                if !npy::has_our_layout(&variable, written) {
+                    return Fidelity::OtherLayout;
+                }
+                let is_converted = variable.ty.is_text() || variable.ty.time().is_some();
+                if is_converted { Fidelity::SameLayout } else { Fidelity::Exact }
+            }
+            _ => Fidelity::OtherLayout,
+        }
+    }
+
+    /// The change that a written file stands for. `dataset` is one whole CDF.
+    pub fn change<'a>(
+        &self,
+        dataset: &'a Dataset,
+        written: &'a WrittenBytes,
+        rules: &Rules,
+    ) -> Result<Change<'a>> {
+        let cdf = dataset.cdf()?;
+        let mut change = Change::of(&cdf.header, cdf.snapshot.envelope.compression());
+        let seen = &rules.seen;
+        match *self {
+            Self::Existing(meaning @ (Meaning::Bin(_) | Meaning::Datetime(_))) => {
+                records::edit(&mut change, dataset, meaning, written, rules.resize)
+            }
+            Self::Existing(Meaning::Npy(place)) => {
+                npy::replace(&mut change, dataset, place, written)
+            }
+            Self::Existing(Meaning::Json(place)) => {
+                facts::edit_variable(&mut change, dataset, place, written, seen)
+            }
+            Self::Existing(Meaning::FileJson) => {
+                facts::edit_file(&mut change, dataset, written, seen)
+            }
+            Self::Added(ref name) => npy::add(&mut change, name, written),
+            Self::Declared(ref name) => declare::add(&mut change, dataset, name, written, seen),
+        }?;
+        Ok(change)
+    }
+}

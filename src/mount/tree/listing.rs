@@ -1,0 +1,118 @@
+//! An open directory. Its names stay as they were, and what they lead to is at most a second old.
+
+use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Tree;
+use super::kinds::{Child, DirectoryKind, Visit};
+use super::node::{Attr, Node, NodeKind};
+use crate::base::Result;
+use crate::reader::source_name;
+use crate::store::Caller;
+
+const MAX_AGE: Duration = Duration::from_secs(1);
+
+pub struct Listing {
+    node: Arc<Node>,
+    caller: Caller,
+    state: Mutex<State>,
+}
+
+struct State {
+    names: Vec<OsString>,
+    was_read: bool,
+    seen: SeenDirectory,
+}
+
+struct SeenDirectory {
+    directory: Box<dyn DirectoryKind>,
+    at: Instant,
+    /// The count of changes by writers, just before.
+    changes: u64,
+}
+
+impl SeenDirectory {
+    fn now(visit: Visit) -> Result<Self> {
+        let (at, changes) = (Instant::now(), visit.tree.writes.change_count());
+        Ok(Self { directory: visit.find(None)?, at, changes })
+    }
+}
+
+impl State {
+    fn new(visit: Visit) -> Result<Self> {
+        let seen = SeenDirectory::now(visit)?;
+        Ok(Self { names: seen.directory.names(visit)?, was_read: false, seen })
+    }
+
+    /// `None` for a name that is gone, or a link that is not shown.
+    fn entry(&self, visit: Visit, name: &OsStr) -> Result<Option<Child>> {
+        let error = match self.seen.directory.child(visit, name) {
+            Ok(child) => return Ok(Some(child)),
+            Err(error) if error.is_unreachable() || error.leads_nowhere() => return Ok(None),
+            Err(error) => error,
+        };
+        // A link or a mount point may lead to storage that has failed, which whoever enters it
+        // learns. A web server that fails, though, is not asked again for each name.
+        let mut parent = visit.enter()?;
+        if parent.has_dataset() || !parent.address.is_source() || parent.source.store.is_remote() {
+            return Err(error);
+        }
+        parent.address.source.push(source_name(name));
+        Ok(Some((NodeKind::Directory(parent.address), visit.node.attr())))
+    }
+}
+
+impl Listing {
+    pub(super) fn new(tree: &Tree, caller: &Caller, node: Arc<Node>) -> Result<Self> {
+        let state = Mutex::new(State::new(tree.visit(caller, &node))?);
+        Ok(Self { node, caller: caller.clone(), state })
+    }
+
+    /// Offers `take` each entry from `offset` on, with the offset after it, until it declines one.
+    /// Each that it takes, apart from `.` and `..`, counts as a reference. An error that comes
+    /// after some were taken is left for the next call.
+    pub fn read(
+        &self,
+        tree: &Tree,
+        offset: u64,
+        mut take: impl FnMut(&OsStr, &Attr, u64) -> bool,
+    ) -> Result<()> {
+        let (node, mut state) = (&self.node, self.state.lock());
+        let visit = tree.visit(&self.caller, node);
+        if offset == 0 && state.was_read {
+            *state = State::new(visit)?;
+        } else if state.seen.at.elapsed() > MAX_AGE
+            || state.seen.changes != tree.writes.change_count()
+        {
+            state.seen = SeenDirectory::now(visit)?;
+        }
+        state.was_read = true;
+
+        let dots = [(".", node), ("..", node.parent.as_ref().unwrap_or(node))];
+        for (next, (name, node)) in (1..).zip(dots).skip(offset as usize) {
+            if !take(name.as_ref(), &node.attr(), next) {
+                return Ok(());
+            }
+        }
+        let (may_cache, is_costly) = (visit.may_cache_names(), state.seen.directory.is_costly());
+        let mut has_entries = offset < 2;
+        for (next, name) in (3..).zip(&state.names).skip(offset.saturating_sub(2) as usize) {
+            let entry = match state.entry(visit, name) {
+                Err(_) if has_entries => break,
+                other => other?,
+            };
+            let Some((kind, attr)) = entry else { continue };
+            let attr = Attr { name_may_be_cached: may_cache && (attr.is_dir || is_costly), ..attr };
+            let attr = tree.nodes.remember(node, name, kind, attr, state.seen.changes);
+            if !take(name, &attr, next) {
+                tree.forget(attr.ino, 1);
+                break;
+            }
+            has_entries = true;
+        }
+        Ok(())
+    }
+}

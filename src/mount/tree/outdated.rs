@@ -1,0 +1,76 @@
+//! Passing on what writing has done: to the kernel's caches, and to `cdffs status`.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::kernel::{Outdated, Wait};
+use super::node::{Inode, Node};
+use super::rewrite;
+use super::tree::Tree;
+use crate::base::error;
+use crate::edit::Rewrite;
+use crate::mount::write::{Discarded, EVERYTHING, Effects, Saved, save_affects};
+
+fn add(outdated: &mut Outdated, ino: Inode, bytes: Option<Range<u64>>) {
+    let known = outdated.entry(ino).or_default();
+    *known = match (known.take(), bytes) {
+        (Some(a), Some(b)) => Some(a.start.min(b.start)..a.end.max(b.end)),
+        (a, b) => a.or(b),
+    };
+}
+
+/// Runs `work` on a file, and passes its effects on before it returns, even if it fails.
+pub fn with_effects<T>(
+    tree: &Tree,
+    node: &Node,
+    wait: Wait,
+    work: impl FnOnce(&mut Effects) -> T,
+) -> T {
+    let log = |lost: Discarded| tree.events.discard(&lost.path, &lost.caller, &lost.cause);
+    let mut effects = Effects::new(&log);
+    let outcome = work(&mut effects);
+    effects.saved.iter().for_each(|saved| note_save(tree, saved));
+    if !effects.outdated.is_empty() {
+        tree.writes.note_change();
+        tree.kernel.invalidate(outdated_by(tree, &effects, node), wait);
+    }
+    outcome
+}
+
+fn note_save(tree: &Tree, saved: &Saved) {
+    if saved.rewrite == Rewrite::Whole {
+        rewrite::after_save(
+            tree,
+            saved.lineage,
+            saved.path.file_name().expect("a file has a name"),
+        );
+    }
+    tree.events.saves.fetch_add(1, Relaxed);
+    let declaration = saved.path.with_extension("json");
+    if tree.scratches.remove(&declaration).is_some() {
+        let cause = error!(Invalid, "it was written before its variable existed; write it again");
+        tree.events.discard(&declaration, &saved.caller, &cause);
+    }
+}
+
+/// Files that are not open need nothing: their next `open` decides what the kernel may keep.
+fn outdated_by(tree: &Tree, effects: &Effects, own: &Node) -> Outdated {
+    let (handles, mut outdated) = (tree.open_files.all(), Outdated::new());
+    for node in handles.iter().map(|handle| &*handle.node).chain([own]) {
+        let Some(lineage) = node.lineage() else { continue };
+        for saved in effects.saved.iter().filter(|saved| saved.lineage == lineage) {
+            let name = saved.path.file_name().expect("a file has a name");
+            add(&mut outdated, node.ino, save_affects(name, &node.name).then_some(EVERYTHING));
+        }
+        let files = effects.outdated.iter();
+        for file in files.filter(|file| file.lineage == lineage && *file.name == *node.name) {
+            add(&mut outdated, node.ino, Some(file.bytes.clone()));
+        }
+    }
+    for file in &effects.outdated {
+        for cache in &file.caches {
+            add(&mut outdated, Inode(cache.0), Some(file.bytes.clone()));
+        }
+    }
+    outdated
+}

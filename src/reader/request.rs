@@ -1,0 +1,117 @@
+//! From what a user types, SOURCE/PATH, to a directory or a file of the tree.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::source_names::shown_name;
+use super::{Address, Directory, Reader};
+use crate::base::{Context, Result, ensure, error};
+use crate::cache::Cache;
+use crate::dataset::Dataset;
+use crate::file::{FileOptions, Files};
+use crate::store::{
+    Archive, Bounds, Caller, Location, Locator, RemoteSettings, directory_of, is_url, split_local,
+};
+
+/// A path or a URL, split into its archive and the names in that archive's tree.
+pub struct Request {
+    pub location: Location,
+    pub masters: Option<Archive>,
+    /// Whether it led through a mount that is read-only.
+    pub is_read_only: bool,
+}
+
+/// What a path ends at.
+pub struct Target {
+    pub directory: Directory,
+    /// The name of a file in it.
+    pub file: Option<OsString>,
+}
+
+/// Follows a path or a URL with the default settings, and a cache of its own.
+///
+/// ```
+/// let archive = cdffs::reader::open("fixtures/cdf".as_ref())?.directory;
+/// assert!(archive.names()?.contains(&"plain.cdf".into()));
+/// # Ok::<(), cdffs::base::Error>(())
+/// ```
+pub fn open(given: &Path) -> Result<Target> {
+    let cache = Cache::for_one_job()?;
+    let locator = Locator::new(RemoteSettings::default(), &cache);
+    Request::new(&locator, given, None)?.follow(Files::new(&cache, FileOptions::default()))
+}
+
+impl Request {
+    /// A path in a mount is followed in that mount's source, by default with its masters. That
+    /// gives what the mount shows, and the causes of failures, which FUSE cannot pass on.
+    pub fn new(locator: &Locator, given: &Path, masters: Option<&Path>) -> Result<Self> {
+        let open_masters = |given: Option<&Path>| {
+            let masters = given.map(|given| locator.archive(given, Bounds::default()));
+            masters.transpose().about("--masters")
+        };
+        #[cfg(feature = "mount")]
+        if let Some((mount, names)) = super::in_mount::find(given)? {
+            let archive = locator.archive(&mount.source, Bounds::default());
+            let archive = archive.about(format!("the source of {}", given.display()))?;
+            let masters = open_masters(masters.or(mount.masters.as_deref()))?;
+            let location = Location { archive, names };
+            return Ok(Self { location, masters, is_read_only: mount.read_only });
+        }
+        let location = locate(locator, given)?;
+        Ok(Self { location, masters: open_masters(masters)?, is_read_only: false })
+    }
+
+    pub fn follow(self, files: Arc<Files>) -> Result<Target> {
+        let Location { archive, names } = self.location;
+        let reader = Arc::new(Reader { files, archive, masters: self.masters });
+        let directory = Directory::enter(&reader, &Caller::Daemon, &Address::default())?;
+        names.into_iter().try_fold(Target { directory, file: None }, Target::join)
+    }
+}
+
+/// The view of a local CDF is reached from the CDF's directory, where its master may lie.
+fn locate(locator: &Locator, given: &Path) -> Result<Location> {
+    if is_url(given) {
+        return locator.locate(given, Bounds::default());
+    }
+    let (source, mut names) = split_local(given);
+    let is_ours = |name: &OsString| name.as_encoded_bytes().starts_with(b"@");
+    let mut top = PathBuf::from(source);
+    if source.is_file() && names.first().is_some_and(is_ours) {
+        names.insert(0, shown_name(source.file_name().unwrap_or_default()));
+        top = directory_of(source).into();
+    }
+    Ok(Location { archive: locator.archive(&top, Bounds::default())?, names })
+}
+
+impl Target {
+    fn join(self, name: OsString) -> Result<Self> {
+        let Self { directory, file } = self;
+        ensure!(file.is_none(), NotFound, "not a directory");
+        if let Some(child) = directory.child(&name)? {
+            return Ok(Self { directory: child, file: None });
+        }
+        let (folder, text) = (directory.contents(Some(&name))?.folder, name.to_string_lossy());
+        if folder.folder(&text).is_some() {
+            return Ok(Self { directory: directory.array(&text), file: None });
+        }
+        if folder.file(&text)?.is_none() {
+            return Err(folder.absence(&text));
+        }
+        Ok(Self { directory, file: Some(name) })
+    }
+
+    /// Fails if the path ends at a file, or in a format such as `@csv`.
+    pub fn plain_directory(&self) -> Result<&Directory> {
+        let has_format = self.directory.address.view().is_some_and(|view| view.format.is_some());
+        if self.file.is_some() || has_format {
+            return Err(error!(Invalid, "the path must end at a CDF, a view or a directory"));
+        }
+        Ok(&self.directory)
+    }
+
+    pub fn dataset(&self) -> Result<Arc<Dataset>> {
+        self.plain_directory()?.dataset()
+    }
+}
