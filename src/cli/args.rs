@@ -1,6 +1,7 @@
 //! The definitions from which the parser, `--help`, the man page and completions all come.
 
 use std::ffi::OsString;
+#[cfg(feature = "mount")]
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};

@@ -97,7 +97,6 @@ pub struct FailedRequest {
     pub cause: String,
     pub timed_out: bool,
 }
-/// What a request costs.
 
 /// Paths are absolute within the store, and hold no `.` or `..`.
 pub trait Store: Send + Sync {

@@ -93,7 +93,6 @@ def test_a_source_that_has_expired_comes_back_for_reads_and_saves(served, autofs
     assert_equal(nasa.read(served / "a.cdf")["B"].values, DAYS[1][:100])
 
 
-@pytest.mark.xfail(strict=True, raises=OSError, reason="a new device number gives ESTALE")
 def test_an_open_merge_goes_on_after_its_source_has_expired(autofs, mount, tmp_path):
     with (mount(source=autofs.point) / "@merged/sc/B.bin").open("rb", buffering=0) as file:
         expire_and_take_the_device(autofs, tmp_path)

@@ -14,10 +14,6 @@ from guest.shares import Share
 from support import FIXTURES, build, mounts, nasa
 from support.checks import assert_equal
 
-pytestmark = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="a write in the same tick is never seen"
-)
-
 VALUES = build.field(100)
 # Python has no name for the clock by which Linux stamps files.
 CLOCK_REALTIME_COARSE = 5

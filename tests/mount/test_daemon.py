@@ -238,6 +238,15 @@ def locked(path, kind):
 
 
 @contextmanager
+def being_saved(path):
+    with locked(path, fcntl.F_WRLCK), path.open("r+b", buffering=0) as file:
+        magic = file.read(8)
+        os.pwrite(file.fileno(), b"CFJ12345", 0)
+        yield
+        os.pwrite(file.fileno(), magic, 0)
+
+
+@contextmanager
 def stopped(daemon):
     daemon.process.send_signal(signal.SIGSTOP)
     try:
@@ -270,7 +279,7 @@ def waiting(request, archive, source, tmp_path):
         names = [f"slow{number}.cdf" for number in range(count)]
         with ExitStack() as stack:
             if request.param == "locked":
-                hangs = [locked(shutil.copyfile(source, archive / n), fcntl.F_WRLCK) for n in names]
+                hangs = [being_saved(shutil.copyfile(source, archive / name)) for name in names]
             else:
                 server = stack.enter_context(Daemon(tmp_path / "server"))
                 for name in names:  # As scratch files, which a mount serves as they were written.

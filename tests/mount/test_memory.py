@@ -11,6 +11,7 @@ from support.mounts import Daemon
 
 MIB = 1 << 20
 CACHE = 4 * MIB
+IDLE = 20 * MIB
 START = np.datetime64("2000-01-01")
 
 
@@ -61,3 +62,20 @@ def test_a_long_merge_takes_a_few_kib_for_each_file(archive):
 
     # Up to 24 MiB of headers and indexes are kept besides.
     assert growth(archive, read_merge) < 24 * MIB + 4000 * 4096
+
+
+def test_merges_wide_headers_and_open_plots_share_one_bound(archive):
+    for number in range(12):
+        (archive / f"long{number}").mkdir()
+        make_days(archive / f"long{number}", days=1000, variables=3, attributes=3)
+    make_days(archive, days=80, variables=300, attributes=20)
+
+    def use_everything(point):
+        for number in range(12):
+            assert (point / f"long{number}/@merged/sc/v1.bin").stat().st_size == 1000 * 120
+        with ExitStack() as stack:
+            for cdf in point.glob("sc_*.cdf"):
+                for view in ("@plot", "@nan/@plot"):
+                    assert stack.enter_context((cdf / view / "v1.png").open("rb")).read(4)
+
+    assert growth(archive, use_everything) < 100 * MIB - IDLE + CACHE // 4

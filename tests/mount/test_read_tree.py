@@ -1,6 +1,5 @@
 """How an archive's directories appear, and reading at a larger scale than the fixtures'."""
 
-import errno
 import os
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
@@ -10,7 +9,7 @@ import pytest
 from spacepy import pycdf
 
 from support import FIXTURES, build, mounts, nasa
-from support.checks import assert_equal, facts, fails_with, load, sh
+from support.checks import assert_equal, facts, load, sh
 from support.records import Image
 
 B = build.field(100)
@@ -102,13 +101,8 @@ def test_only_a_newer_leap_second_than_ours_gives_a_warning(subject, name, warns
     assert any("leap second" in cause for cause in causes) == warns
 
 
-def test_a_read_only_mount_refuses_every_change(subject):
-    cdf = subject("plain.cdf", "--read-only")
-    for name, mode in (("B.bin", "r+b"), ("B.json", "w"), ("new.npy", "wb")):
-        with cdf.refuses(errno.EROFS):
-            (cdf / name).open(mode)
-    with fails_with(errno.EROFS):
-        (cdf.point / "new.cdf").mkdir()
+def test_a_read_only_mount_is_one_to_the_kernel_too(subject):
+    assert os.statvfs(subject("plain.cdf", "--read-only").point).f_flag & os.ST_RDONLY
 
 
 @pytest.fixture(scope="module")

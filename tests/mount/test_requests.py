@@ -4,6 +4,7 @@ import errno
 import mmap
 import os
 import re
+import time
 from collections import Counter
 
 import numpy as np
@@ -19,7 +20,9 @@ REQUESTS = {1: "lookup", 3: "getattr", 14: "open", 15: "read", 25: "flush", 39: 
 
 def series(path, values, compress="none", count=1):
     variables = {f"B{number}": values for number in range(count)}
-    return build.series(path, build.tt2000("2019-03-01", len(values)), compress, **variables)
+    build.series(path, build.tt2000("2019-03-01", len(values)), compress, **variables)
+    time.sleep(0.03)  # A file that is read within a clock tick of its writing is read again.
+    return path
 
 
 def counter(point, name):

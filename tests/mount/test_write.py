@@ -289,10 +289,37 @@ def test_a_stage_larger_than_the_cache_is_saved(archive, mount):
     assert os.listdir(archive) == ["a.cdf"]
 
 
-def test_a_reader_that_stays_open_sees_the_mounts_own_saves(plain):
+def rewrite_by_truncation(directory):
+    OTHER.tofile(directory / "B.bin")
+
+
+def rewrite_by_rename(directory):
+    OTHER.tofile(directory / "new")
+    (directory / "new").rename(directory / "B.bin")
+
+
+@pytest.mark.parametrize("rewrite", [rewrite_by_truncation, rewrite_by_rename])
+@pytest.mark.parametrize("name", ["B.bin", "B.npy"])
+def test_a_reader_across_a_rewrite_keeps_the_old_values_or_gets_estale(plain, name, rewrite):
+    old = (plain / name).read_bytes()
+    reader = (plain / name).open("rb", buffering=0)
+    head = reader.read(600)
+    rewrite(plain.directory)
+    assert (plain / name).read_bytes().endswith(OTHER.tobytes())
+    try:
+        with reader:
+            outcome = head + reader.read()
+    except OSError as error:
+        outcome = error.errno
+    assert outcome in (old, errno.ESTALE)
+    assert_equal(plain.saved()["B"].values, OTHER)
+
+
+def test_a_reader_that_stays_open_sees_edits_in_place(plain):
     with (plain / "B.npy").open("rb", buffering=0) as reader:
         assert reader.read().endswith(B.tobytes())
-        OTHER.tofile(plain / "B.bin")
+        with (plain / "B.bin").open("r+b") as writer:
+            writer.write(OTHER.tobytes())
         mounts.wait_until(lambda: os.pread(reader.fileno(), 9999, 0).endswith(OTHER.tobytes()), 3)
 
 

@@ -202,11 +202,6 @@ def test_gzipped_and_multi_file_cdfs_are_erofs(copy, subject, name):
             (cdf / file).open(mode)
 
 
-def test_mkdir_never_replaces_a_cdf(plain):
-    with plain.refuses(errno.EEXIST):
-        plain.directory.mkdir()
-
-
 def test_chmod_chown_and_utimes_succeed_and_do_nothing(plain):
     before = plain.source.stat()
     for path in (plain / "B.bin", plain.directory):

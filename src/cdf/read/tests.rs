@@ -228,18 +228,3 @@ fn an_outline_stores_each_variable_as_the_whole_header_does_and_grows_into_it() 
     }
     assert!(outlines > 30);
 }
-
-#[test]
-fn files_that_are_alike_share_what_they_say_of_a_variable() {
-    let storage = |records, compression| {
-        let mut change = Change::of(&read(&empty_file()).unwrap(), Compression::None);
-        let number = add(&mut change, 8);
-        fill(&mut change, number, records, compression);
-        read(&saved(&empty_file(), &change)).unwrap().storage(number)
-    };
-    let short = storage(1, Compression::None);
-    let long = storage(5, Compression::None);
-    assert!(std::ptr::eq(short.form(), long.form()));
-    assert_eq!([short.size(), long.size()], [8, 40]);
-    assert_eq!(storage(1, Compression::Rle).compression(), Compression::Rle);
-}

@@ -82,6 +82,14 @@ pub fn mount(mut arguments: Mount) -> Result<ExitCode> {
     thread::Builder::new().spawn(move || ends.send(End::Unmounted(session.run())))?;
     thread::Builder::new().spawn(move || signals.wait().map(|_| signalled.send(End::Signalled)))?;
 
+    // Closing can wait for a server that hangs, so it has a thread of its own.
+    let files = tree.reader.files.clone();
+    thread::Builder::new().name("close".into()).spawn(move || {
+        loop {
+            thread::sleep(POLL_INTERVAL);
+            files.close_idle(POLL_INTERVAL);
+        }
+    })?;
     if let Err(cause) = std::fs::metadata(mountpoint.join(STATUS)) {
         let _ = detach();
         return Err(cause).about("the mount does not answer");
@@ -98,10 +106,7 @@ pub fn mount(mut arguments: Mount) -> Result<ExitCode> {
 
     let first = loop {
         match end.recv_timeout(POLL_INTERVAL) {
-            Err(RecvTimeoutError::Timeout) => {
-                poll_signals();
-                tree.reader.files.close_idle(POLL_INTERVAL);
-            }
+            Err(RecvTimeoutError::Timeout) => poll_signals(),
             first => break first,
         }
     };

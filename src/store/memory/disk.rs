@@ -17,7 +17,7 @@ pub type Inode = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
-    /// The time of day. No two changes get the same time.
+    /// A tenth of a second ago, so that no file is too new to trust. No two changes get the same time.
     Exact,
     /// The time of day, rounded down.
     WholeSeconds,
@@ -86,7 +86,8 @@ impl Disk {
     }
 
     fn now(&mut self) -> Timestamp {
-        let now = SystemTime::UNIX_EPOCH.elapsed().expect("it is after 1970");
+        let now = SystemTime::UNIX_EPOCH.elapsed().expect("it is after 1970")
+            - Duration::from_millis(100);
         self.last_change = now.max(self.last_change + Duration::from_nanos(1));
         let seconds = self.last_change.as_secs() as i64;
         match self.clock {

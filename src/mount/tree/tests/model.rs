@@ -127,10 +127,14 @@ fn random_edits_read_back_as_plain_vectors_would() {
                 .unwrap()
                 .handle
             };
-            let readers: Vec<HandleNo> = models.iter().map(open).collect();
+            let mut readers: Vec<HandleNo> = models.iter().map(open).collect();
             for _ in 0..12 {
                 let chosen = rng.usize(..models.len());
                 models[chosen].change(&tree, &mut rng);
+                // One who was open when the file was emptied stays with the old values.
+                if tree.file(readers[chosen]).is_frozen() {
+                    readers[chosen] = open(&models[chosen]);
+                }
                 models
                     .iter()
                     .zip(&readers)

@@ -79,7 +79,9 @@ fn every_listed_name_can_be_looked_up() {
     for path in ["x_20200101_v01.cdf", "@merged", "@merged/x/@csv", "@merged/x/@data.zarr/B"] {
         let names = list(&tree, path);
         assert!(!names.is_empty(), "{path}");
-        names.iter().for_each(|name| drop(find(&tree, &format!("{path}/{name}")).unwrap()));
+        for name in names {
+            assert!(find(&tree, &format!("{path}/{name}")).is_ok(), "{path}/{name}");
+        }
     }
 }
 
