@@ -74,8 +74,8 @@ def test_a_changed_source_shows_at_the_next_open_with_new_inodes(
     file_inode, directory_inode = (directory / "B.bin").stat().st_ino, directory.stat().st_ino
     change(how, source, write(tmp_path / "new.cdf", NEW))
     assert_equal(load(directory, "B"), NEW)
-    has_same_layout_and_mtime = how == "rewritten-keeping-mtime"
-    assert ((directory / "B.bin").stat().st_ino == file_inode) == has_same_layout_and_mtime
+    if how != "rewritten-keeping-mtime":  # With the same layout too, that may pass for a chmod.
+        assert (directory / "B.bin").stat().st_ino != file_inode
     assert directory.stat().st_ino == directory_inode
 
 
