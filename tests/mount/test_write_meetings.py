@@ -258,16 +258,21 @@ TEXT = '{"attributes": {"UNITS": "µT", "NOTE": "20 °C"}}'
 @pytest.mark.parametrize(
     "data",
     [
-        pytest.param(TEXT.encode().replace("°".encode(), b"\xb0"), id="stray-byte"),
-        pytest.param(TEXT.encode("latin-1"), id="latin-1"),
+        pytest.param(TEXT.encode(), id="utf-8"),
+        pytest.param(TEXT.encode("utf-8-sig"), id="utf-8-with-mark"),
         pytest.param(("\ufeff" + TEXT).encode("utf-16-le"), id="utf-16-le"),
         pytest.param(("\ufeff" + TEXT).encode("utf-16-be"), id="utf-16-be"),
     ],
 )
-def test_no_encoding_and_no_stray_byte_garbles_text(plain, data):
+def test_no_unicode_encoding_garbles_text(plain, data):
     (plain / "B.json").write_bytes(data)
     saved = plain.saved()["B"].attributes
     assert (saved["UNITS"].value, saved["NOTE"].value) == ("µT", "20 °C")
+
+
+def test_json_in_a_code_page_is_refused(plain):
+    with plain.refuses(errno.EINVAL):
+        (plain / "B.json").write_bytes(TEXT.encode("latin-1"))
 
 
 def test_a_failed_read_ahead_fails_only_the_close_of_a_reader_who_needed_it(archive, mount):

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{DecoderResult, UTF_8};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -13,24 +13,19 @@ use crate::base::{Error, Extent, ReadAt, Result, ensure, error, limits};
 /// The members of an object.
 pub type Keys<'a> = HashMap<String, Node<'a>>;
 
-/// The text of a file: UTF-16 after its byte order mark, and otherwise UTF-8, in which each byte
-/// that is not UTF-8 is Latin-1.
+/// The text of a file: UTF-16 after its byte order mark, and otherwise UTF-8. Other bytes are
+/// refused, since nothing says which code page they are in.
 pub fn text_of(file: &dyn ReadAt) -> Result<String> {
     let most = limits::HEADER_BYTES;
     ensure!(file.size() <= most, Invalid, "it is past the limit of {} MiB", most >> 20);
     let bytes = file.read_vec(Extent { at: 0, size: file.size() })?;
-    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
-    let bytes = &bytes[mark..];
-    if encoding != UTF_8 {
-        let text = encoding.decode_without_bom_handling_and_without_replacement(bytes);
-        return text
-            .map(String::from)
-            .ok_or_else(|| error!(Invalid, "line 1: it is not valid UTF-16"));
-    }
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text += chunk.valid();
-        text.extend(chunk.invalid().iter().copied().map(char::from));
+    let mut decoder = UTF_8.new_decoder();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.expect("the size is within the limit"));
+    let (outcome, _) = decoder.decode_to_string_without_replacement(&bytes, &mut text, true);
+    if outcome != DecoderResult::InputEmpty {
+        let (line, encoding) = (1 + text.matches('\n').count(), decoder.encoding().name());
+        return Err(error!(Invalid, "line {line}: it is not valid {encoding}; save it as UTF-8"));
     }
     Ok(text)
 }
@@ -142,5 +137,19 @@ pub fn same(a: &Json, b: &Json) -> bool {
             a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
         }
         _ => a == b,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_that_are_not_unicode_are_refused_with_their_line() {
+        let refusal = |bytes: &[u8]| text_of(&bytes).unwrap_err().message;
+        let stray = ["\"\u{fffd}\"\n\n20 ".as_bytes(), b"\xb0C\n"].concat();
+        assert_eq!(refusal(&stray), "line 3: it is not valid UTF-8; save it as UTF-8");
+        let lone_surrogate = b"\xff\xfe\n\0\0\xd8";
+        assert_eq!(refusal(lone_surrogate), "line 2: it is not valid UTF-16LE; save it as UTF-8");
     }
 }
