@@ -6,6 +6,7 @@
 pub mod axes;
 mod captions;
 mod cdf;
+pub mod computed;
 pub mod fill;
 pub mod header;
 mod leap_seconds;
@@ -13,7 +14,7 @@ mod master;
 mod masters;
 pub mod merge;
 mod refusal;
-pub mod replace;
+mod replace;
 mod resolve;
 mod retype;
 pub mod schema;

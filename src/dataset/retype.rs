@@ -1,13 +1,11 @@
 //! One file's values in another form, such as the one that a merge has for all its files.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::Result;
+use crate::base::Id;
 use crate::base::bytes::repeat;
-use crate::cache::{Cache, ContentRef, Recipe, with_scratch};
+use crate::cache::with_scratch;
 use crate::cdf::{DataType, Number};
-use crate::dataset::replace::value_around;
 use crate::dataset::schema::Description;
 use crate::dataset::values::{Values, Variable};
 use crate::time::{NAT, TimeType};
@@ -53,185 +51,97 @@ impl Target {
         if is_same_type(from, to) {
             return own.with_fill_as(self.supplied[..own.value_bytes() as usize].into()).values;
         }
+        if let Some(time) = from.time() {
+            let source = own.clone().with_nan().values;
+            return source.converted(("tt2000", from), (from.size(), 8), move |_, stored, out| {
+                to_tt2000(time, stored, out)
+            });
+        }
         // A number that equals its own type's standard value may be data, so numbers go straight
         // from their own fill to that of the new type.
-        let (source, fills) = match from.time() {
-            Some(_) => (own.clone().with_nan().values, Vec::new()),
-            None => (own.values.clone(), own.fill_values()),
-        };
-        let how = ("retyped", from, to, fills.clone(), self.supplied.clone());
-        let fills = fills.iter().map(|value| from.scalar().read(value)).collect();
-        let conversion = Conversion { from, to, fills, new_fill: self.supplied.clone() };
-        let cache = source.cache.clone();
-        source.computed(how, move |values| Retyped {
-            cache: cache.clone(),
-            values,
-            conversion: conversion.clone(),
-        })
-    }
-}
-
-/// From one type to another that holds all its values.
-#[derive(Clone)]
-struct Conversion {
-    from: DataType,
-    to: DataType,
-    fills: Vec<Number>,
-    new_fill: Vec<u8>,
-}
-
-impl Conversion {
-    /// `stored` may be overwritten.
-    fn apply(&self, stored: &mut [u8], out: &mut [u8]) {
-        if let Some(time) = self.from.time() {
-            time.to_unix(stored);
-            for (time, out) in stored.as_chunks().0.iter().zip(out.chunks_exact_mut(8)) {
-                let time = Some(i64::from_le_bytes(*time)).filter(|&time| time != NAT);
-                if TimeType::Tt2000.store(time.map(i128::from), out).is_none() {
-                    TimeType::Tt2000.store(None, out);
+        let (fills, new_fill) = (own.fill_values(), self.supplied.clone());
+        let how = Id::of(("retyped", from, to, &fills, &new_fill));
+        let (from, to) = (from.scalar(), to.scalar());
+        let fills: Vec<Number> = fills.iter().map(|value| from.read(value)).collect();
+        let is_nan = |number: &Number| number.nearest_f64().is_nan();
+        let has_nan_fill = fills.iter().any(is_nan);
+        own.values.converted(how, (from.size(), to.size()), move |_, stored, out| {
+            let numbers = stored.chunks_exact(from.size()).map(|value| from.read(value));
+            for (number, out) in numbers.zip(out.chunks_exact_mut(to.size())) {
+                if fills.contains(&number) || has_nan_fill && is_nan(&number) {
+                    out.copy_from_slice(&new_fill);
+                } else if to.write(number, out).is_none() {
+                    // `@valid` rounds a 64-bit integer to a double.
+                    out.copy_from_slice(&number.nearest_f64().to_le_bytes());
                 }
             }
-            return;
-        }
-        let (from, to) = (self.from.scalar(), self.to.scalar());
-        let is_nan = |number: &Number| number.nearest_f64().is_nan();
-        let has_nan_fill = self.fills.iter().any(is_nan);
-        for (value, out) in stored.chunks_exact(from.size()).zip(out.chunks_exact_mut(to.size())) {
-            let number = from.read(value);
-            if self.fills.contains(&number) || has_nan_fill && is_nan(&number) {
-                out.copy_from_slice(&self.new_fill);
-            } else if to.write(number, out).is_none() {
-                // `@valid` rounds a 64-bit integer to a double.
-                out.copy_from_slice(&number.nearest_f64().to_le_bytes());
-            }
-        }
-    }
-}
-
-struct Retyped {
-    cache: Arc<Cache>,
-    values: ContentRef,
-    conversion: Conversion,
-}
-
-impl Recipe for Retyped {
-    fn size(&self) -> u64 {
-        self.values.size() / self.conversion.from.size() as u64 * self.conversion.to.size() as u64
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        value_around(at, self.conversion.to.size() as u64)
-    }
-
-    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        let (from, to) = (self.conversion.from.size(), self.conversion.to.size());
-        with_scratch(&self.cache, out.len() / to * from, |stored| {
-            self.values.copy(at / to as u64 * from as u64, stored)?;
-            self.conversion.apply(stored, out);
-            Ok(())
         })
     }
 }
 
-/// Values with each row of `short` bytes made `long` by repeating `padding` after it.
+/// `stored` is overwritten.
+fn to_tt2000(from: TimeType, stored: &mut [u8], out: &mut [u8]) {
+    from.to_unix(stored);
+    for (time, out) in stored.as_chunks().0.iter().zip(out.chunks_exact_mut(8)) {
+        let time = Some(i64::from_le_bytes(*time)).filter(|&time| time != NAT);
+        if TimeType::Tt2000.store(time.map(i128::from), out).is_none() {
+            TimeType::Tt2000.store(None, out);
+        }
+    }
+}
+
+/// Values with each row of `short` bytes made `long` by repeating `padding` after it. A row can be
+/// huge, so any byte is computed alone.
 fn padded(values: &Values, short: u64, long: u64, padding: Vec<u8>) -> Values {
-    let cache = values.cache.clone();
-    values.computed(("padded", short, long, padding.clone()), move |values| Padded {
-        cache: cache.clone(),
-        values,
-        short,
-        long,
-        padding: padding.clone(),
-    })
-}
-
-struct Padded {
-    cache: Arc<Cache>,
-    values: ContentRef,
-    short: u64,
-    long: u64,
-    padding: Vec<u8>,
-}
-
-impl Padded {
-    /// How many of the file's bytes lie before a byte of the result.
-    fn stored_before(&self, at: u64) -> u64 {
-        at / self.long * self.short + (at % self.long).min(self.short)
-    }
-}
-
-impl Recipe for Padded {
-    fn size(&self) -> u64 {
-        self.values.size() / self.short * self.long
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        at..at + 1
-    }
-
-    fn fill(&self, mut at: u64, mut out: &mut [u8]) -> Result<()> {
-        let (start, end) = (self.stored_before(at), self.stored_before(at + out.len() as u64));
-        with_scratch(&self.cache, (end - start) as usize, |stored| {
+    let (how, cache) = (Id::of(("padded", short, long, &padding)), values.cache.clone());
+    let stored_before = move |at: u64| at / long * short + (at % long).min(short);
+    let size_of = move |size| size / short * long;
+    values.computed(how, 1, size_of, move |values, mut at, mut out| {
+        let (start, end) = (stored_before(at), stored_before(at + out.len() as u64));
+        with_scratch(&cache, (end - start) as usize, |stored| {
             if !stored.is_empty() {
-                self.values.copy(start, stored)?;
+                values.copy(start, stored)?;
             }
             let mut stored = &*stored;
             while !out.is_empty() {
-                let column = at % self.long;
-                let until = if column < self.short { self.short } else { self.long };
+                let column = at % long;
+                let until = if column < short { short } else { long };
                 let count = out.len().min((until - column) as usize);
                 let head = out.split_off_mut(..count).expect("no more than is left");
-                if column < self.short {
+                if column < short {
                     head.copy_from_slice(stored.split_off(..count).expect("it was counted"));
                 } else {
-                    repeat(&self.padding, column, head);
+                    repeat(&padding, column, head);
                 }
                 at += count as u64;
             }
             Ok(())
         })
-    }
+    })
 }
 
 /// A constant's one record, as often as a merge asks for it.
 pub fn repeated(record: &Values, size: u64) -> Values {
-    record.computed(("repeated", size), move |record| Repeated { record, size })
-}
-
-struct Repeated {
-    record: ContentRef,
-    size: u64,
-}
-
-impl Recipe for Repeated {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        at..at + 1
-    }
-
-    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        let period = self.record.size();
+    let size_of = move |_| size;
+    record.computed(("repeated", size), 1, size_of, |record, at, out| {
+        let period = record.size();
         let (once, rest) = out.split_at_mut(out.len().min(period as usize));
         let (tail, head) = once.split_at_mut(once.len().min((period - at % period) as usize));
-        self.record.copy(at % period, tail)?;
+        record.copy(at % period, tail)?;
         if !head.is_empty() {
-            self.record.copy(0, head)?;
+            record.copy(0, head)?;
         }
         if !rest.is_empty() {
             repeat(once, 0, rest);
         }
         Ok(())
-    }
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::Id;
-    use crate::cache::Memory;
+    use crate::cache::{Cache, Memory};
     use crate::cdf::DataType::*;
     use crate::dataset::fill;
     use crate::dataset::schema::Variables;

@@ -2,14 +2,13 @@
 //! reads all of it. The summaries live in the cache, within its budget.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::replace::value_around;
+use super::computed::Uniform;
 use super::times::read_times;
 use super::values::Variable;
 use crate::base::Result;
 use crate::base::simd::vectorised;
-use crate::cache::{Cache, ContentRef, LookAhead, Recipe};
+use crate::cache::{ContentRef, LookAhead};
 use crate::time::NAT;
 
 /// The records in a stretch.
@@ -32,14 +31,7 @@ pub struct Stretch {
 impl Variable {
     /// Visits the stretches of a time axis in their order.
     pub fn for_each_stretch(&self, mut visit: impl FnMut(Stretch) -> Result<()>) -> Result<()> {
-        let (times, cache) = (self.times(), &self.values.cache);
-        let recipe = Summaries {
-            cache: cache.clone(),
-            times: times.open()?,
-            stored: self.values.open()?,
-            records: self.records,
-        };
-        let summaries = cache.content(times.id.with("stretches"), recipe);
+        let summaries = self.summaries()?;
         let count = self.records.div_ceil(RECORDS);
         for batch in crate::base::bytes::steps(0..count, 1024) {
             let words = read_times(&summaries, WORDS * batch.start..WORDS * batch.end)?;
@@ -51,6 +43,27 @@ impl Variable {
             }
         }
         Ok(())
+    }
+
+    fn summaries(&self) -> Result<ContentRef> {
+        let (times, cache, count) = (self.times(), self.values.cache.clone(), self.records);
+        let (id, times) = (times.id.with("stretches"), times.open()?);
+        // What the times are made from, which is worth decoding ahead.
+        let stored = self.values.open()?;
+        let atom_bytes = 8 * WORDS;
+        let fill = move |at: u64, out: &mut [u8]| {
+            let (ahead, record_bytes) = (LookAhead::default(), stored.size() / count);
+            for (number, out) in (at / atom_bytes..).zip(out.chunks_mut(atom_bytes as usize)) {
+                let records = records_of(number, count);
+                let bytes = records.start * record_bytes..records.end * record_bytes;
+                ahead.note(&cache, &stored, &bytes);
+                let summary = summarise(&read_times(&times, records)?);
+                out.copy_from_slice(summary.map(i64::to_le_bytes).as_flattened());
+            }
+            Ok(())
+        };
+        let size = atom_bytes * count.div_ceil(RECORDS);
+        Ok(self.values.cache.content(id, Uniform { size, atom_bytes, is_costly: true, fill }))
     }
 
     /// Whether the times of an axis never go back. NaT does not count.
@@ -77,40 +90,6 @@ impl Variable {
 
 fn records_of(stretch: u64, records: u64) -> Range<u64> {
     stretch * RECORDS..records.min((stretch + 1) * RECORDS)
-}
-
-struct Summaries {
-    cache: Arc<Cache>,
-    times: ContentRef,
-    /// What the times are made from, which is worth decoding ahead.
-    stored: ContentRef,
-    records: u64,
-}
-
-impl Recipe for Summaries {
-    fn size(&self) -> u64 {
-        8 * WORDS * self.records.div_ceil(RECORDS)
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        value_around(at, 8 * WORDS)
-    }
-
-    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        let (ahead, record_bytes) = (LookAhead::default(), self.stored.size() / self.records);
-        for (number, out) in (at / (8 * WORDS)..).zip(out.chunks_mut(8 * WORDS as usize)) {
-            let records = records_of(number, self.records);
-            let stored = records.start * record_bytes..records.end * record_bytes;
-            ahead.note(&self.cache, &self.stored, &stored);
-            let summary = summarise(&read_times(&self.times, records)?);
-            out.copy_from_slice(summary.map(i64::to_le_bytes).as_flattened());
-        }
-        Ok(())
-    }
-
-    fn is_costly(&self) -> bool {
-        true
-    }
 }
 
 fn summarise(times: &[i64]) -> [i64; WORDS as usize] {

@@ -8,7 +8,7 @@ use super::schema::{Schema, VariableSchema};
 use super::warning::Warning;
 use crate::base::{Error, Id, Result, error};
 use crate::cache::Weigh;
-use crate::cache::{Cache, ContentRef, Recipe, Sequential};
+use crate::cache::{Cache, ContentRef, Sequential};
 use crate::cdf::Header;
 use crate::file::Snapshot;
 
@@ -52,7 +52,7 @@ impl Values {
         Ok(Sequential::new(&self.cache, self.open()?))
     }
 
-    /// Values that are cut or joined from these. `how` tells them from all others made so.
+    /// Values that are made from these. `how` tells them from all others made so.
     pub fn rearranged(
         &self,
         how: impl std::hash::Hash,
@@ -60,17 +60,6 @@ impl Values {
     ) -> Self {
         let open = self.open.clone();
         let values = Self::new(self.id.with(how), &self.cache, move || open().map(&rearrange));
-        Self { refusal: self.refusal.clone(), ..values }
-    }
-
-    /// Values that are computed from these. `how` tells them from all others made so.
-    pub fn computed<R: Recipe>(
-        &self,
-        how: impl std::hash::Hash,
-        recipe: impl Fn(ContentRef) -> R + Send + Sync + 'static,
-    ) -> Self {
-        let (id, cache, open) = (self.id.with(how), self.cache.clone(), self.open.clone());
-        let values = Self::new(id, &self.cache, move || Ok(cache.content(id, recipe(open()?))));
         Self { refusal: self.refusal.clone(), ..values }
     }
 }

@@ -1,13 +1,10 @@
 //! A variable as numpy would have it: times as datetime64, and strings as UTF-32.
 
-use std::ops::Range;
-
 use crate::base::Result;
 use crate::base::text::decode;
-use crate::cache::{ContentRef, Recipe};
+use crate::cache::ContentRef;
 use crate::cdf::Scalar;
-use crate::dataset::replace::value_around;
-use crate::dataset::{Description, Variable};
+use crate::dataset::{Description, Values, Variable};
 
 /// numpy's name for the type of a `.bin` file's values.
 pub fn stored_dtype(variable: &Description) -> String {
@@ -76,36 +73,20 @@ impl Array {
         let (values, width) = (&self.variable.values, self.variable.value_bytes());
         match self.item {
             Item::Number => values.open(),
-            Item::Text => values.computed("utf-32", move |values| Wide { values, width }).open(),
+            Item::Text => as_utf32(values, width as usize).open(),
             Item::Time => self.variable.stored_times().open(),
         }
     }
 }
 
 /// Strings of `width` bytes, as `width` characters each.
-struct Wide {
-    values: ContentRef,
-    width: u64,
-}
-
-impl Recipe for Wide {
-    fn size(&self) -> u64 {
-        4 * self.values.size()
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        value_around(at, 4 * self.width)
-    }
-
-    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        let stored = self.values.to_vec(at / 4..(at + out.len() as u64) / 4)?;
-        let width = self.width as usize;
+fn as_utf32(strings: &Values, width: usize) -> Values {
+    strings.converted("utf-32", (width, 4 * width), move |_, stored, out| {
         out.fill(0);
         for (out, stored) in out.as_chunks_mut().0.chunks_mut(width).zip(stored.chunks(width)) {
-            out.iter_mut()
-                .zip(decode(stored).chars())
-                .for_each(|(out, c)| *out = u32::from(c).to_le_bytes());
+            for (out, character) in out.iter_mut().zip(decode(stored).chars()) {
+                *out = u32::from(character).to_le_bytes();
+            }
         }
-        Ok(())
-    }
+    })
 }

@@ -1,39 +1,15 @@
 //! `@csv/B.csv`. Fields have a fixed width, so any line's offset is known without decoding.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::float::{write_f32, write_f64};
-use super::rendering::{FileKind, Needs, Rendering};
 use crate::base::text::{decode, trim_end};
 use crate::base::{Result, ensure, limits};
-use crate::cache::{Concat, ContentRef, Memory, Recipe};
+use crate::cache::{Concat, ContentRef, Memory};
 use crate::cdf::{Number, Scalar};
-use crate::dataset::replace::value_around;
+use crate::dataset::computed::Uniform;
 use crate::dataset::{Dataset, Variable};
 use crate::time::iso::{self, Formatter, digits};
-
-pub const KIND: FileKind = FileKind {
-    suffix: "csv",
-    needs: Needs::Everything,
-    file_of: |dataset, place| Some(Box::new(Csv { dataset, place })),
-};
-
-struct Csv<'a> {
-    dataset: &'a Dataset,
-    place: usize,
-}
-
-impl Rendering for Csv<'_> {
-    /// One that passes a limit says so when it is opened.
-    fn size(&self) -> Result<u64> {
-        Ok(Table::of(self.dataset, self.place).map_or(0, |table| table.size()))
-    }
-
-    fn open(&self) -> Result<ContentRef> {
-        Table::of(self.dataset, self.place)?.open()
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Cell {
@@ -56,7 +32,7 @@ impl Cell {
     }
 }
 
-struct Table {
+pub struct CsvFile {
     variable: Variable,
     axis: Option<Variable>,
     cell: Cell,
@@ -80,8 +56,17 @@ pub fn text_field(text: &str) -> String {
     }
 }
 
-impl Table {
-    fn of(dataset: &Dataset, place: usize) -> Result<Self> {
+/// Fails for a table that is too wide. `line_bytes` counts its header too.
+pub fn check_limits(columns: u64, line_bytes: u64) -> Result<()> {
+    let most = limits::CSV_COLUMNS;
+    ensure!(columns <= most, TooBig, "{columns} columns are past the CSV limit of {most}");
+    let most = limits::CSV_LINE_BYTES;
+    ensure!(line_bytes <= most, TooBig, "a line is past the CSV limit of {} MiB", most >> 20);
+    Ok(())
+}
+
+impl CsvFile {
+    pub fn of(dataset: &Dataset, place: usize) -> Result<Self> {
         let variable = dataset.variable(place);
         let axis = dataset.axis_of(&variable);
         let cell = match variable.ty.scalar() {
@@ -89,14 +74,10 @@ impl Table {
             Scalar::Text => Cell::Text(variable.elements as usize),
             scalar => Cell::Number(scalar),
         };
-        let (columns, most) = (variable.values_per_record(), limits::CSV_COLUMNS);
-        ensure!(columns <= most, TooBig, "{columns} columns are past the CSV limit of {most}");
+        let columns = variable.values_per_record();
         let time_bytes = if axis.is_some() { iso::WIDTH as u64 + 1 } else { 0 };
-        let (line_bytes, most) =
-            (time_bytes + columns * (cell.sizes().1 as u64 + 1), limits::CSV_LINE_BYTES);
-        let widest = line_bytes.max(columns * variable.name.len() as u64);
-        ensure!(widest <= most, TooBig, "a line is past the CSV limit of {} MiB", most >> 20);
-
+        let line_bytes = time_bytes + columns * (cell.sizes().1 as u64 + 1);
+        check_limits(columns, line_bytes.max(columns * variable.name.len() as u64))?;
         let mut header = String::from(if axis.is_some() { "time," } else { "" });
         for column in 0..columns {
             let (mut name, mut stride) = (variable.name.to_string(), columns);
@@ -110,11 +91,11 @@ impl Table {
         Ok(Self { variable, axis, cell, header, line_bytes })
     }
 
-    fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.header.len() as u64 + self.variable.records * self.line_bytes
     }
 
-    fn open(self) -> Result<ContentRef> {
+    pub fn open(self) -> Result<ContentRef> {
         let Self { variable, axis, cell, header, line_bytes } = self;
         let times = axis.map(|axis| axis.stored_times());
         let values = match cell {
@@ -126,10 +107,12 @@ impl Table {
             times: times.map(|times| times.open()).transpose()?,
             values: values.open()?,
             record_bytes: variable.values_per_record() * cell.sizes().0 as u64,
-            records: variable.records,
             cell,
             line_bytes,
         };
+        let fill = move |at, out: &mut [u8]| lines.fill(at, out);
+        let size = variable.records * line_bytes;
+        let lines = Uniform { size, atom_bytes: line_bytes, is_costly: false, fill };
         let mut file = Concat::default();
         file.push_whole(Memory::shared(header));
         file.push_whole(values.cache.content(id, lines));
@@ -141,7 +124,6 @@ struct Lines {
     times: Option<ContentRef>,
     values: ContentRef,
     record_bytes: u64,
-    records: u64,
     cell: Cell,
     line_bytes: u64,
 }
@@ -172,16 +154,6 @@ impl Lines {
             }
             line[line.len() - 1] = b'\n';
         }
-    }
-}
-
-impl Recipe for Lines {
-    fn size(&self) -> u64 {
-        self.records * self.line_bytes
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        value_around(at, self.line_bytes)
     }
 
     fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {

@@ -1,50 +1,54 @@
 //! The directory of a CDF or a view: a few files for each variable, and two about the whole.
 
-use super::rendering::{File, FileKind, Needs};
-use super::{bin, datetime64, error_txt, file_json, npy, variable_json};
+use super::file::{File, Meaning};
 use crate::base::Result;
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Schema};
 
+pub const ERROR_TXT: &str = "@error.txt";
+pub const FILE_JSON: &str = "@file.json";
 /// In the order of a listing.
-const KINDS: [&FileKind; 4] = [&bin::KIND, &variable_json::KIND, &npy::KIND, &datetime64::KIND];
+const SUFFIXES: [&str; 4] = ["bin", "json", "npy", "datetime64"];
 
+/// `@error.txt` exists only if something is wrong, and finding that out reads every index.
 pub fn find<'a>(dataset: &'a Dataset, name: &str) -> Result<Option<File<'a>>> {
-    match name {
-        file_json::NAME => Ok(file_json::file_of(dataset)),
-        error_txt::NAME => error_txt::file_of(dataset),
-        _ => Ok(find_among(&KINDS, dataset, name)),
+    if name == ERROR_TXT {
+        let problems = dataset.problems()?;
+        return Ok((!problems.is_empty()).then_some(File::ErrorTxt(problems)));
+    }
+    Ok(meaning_of(&dataset.schema, name).map(|meaning| File::Flat(dataset, meaning)))
+}
+
+fn meaning_of(schema: &Schema, name: &str) -> Option<Meaning> {
+    if name == FILE_JSON {
+        let is_readable = schema.file.is_some() || schema.is_merge();
+        return is_readable.then_some(Meaning::FileJson);
+    }
+    let (stem, suffix) = name.rsplit_once('.')?;
+    let index = schema.variables.place_of_stem(stem)?;
+    match suffix {
+        "bin" => Some(Meaning::Bin(index)),
+        "json" => Some(Meaning::Json(index)),
+        "npy" => Some(Meaning::Npy(index)),
+        "datetime64" if schema.variables[index].is_time() => Some(Meaning::Datetime(index)),
+        _ => None,
     }
 }
 
 pub fn names(dataset: &Dataset) -> Result<Vec<String>> {
+    let stems = dataset.schema.variables.iter().map(|variable| &variable.stem);
+    let of_variables = stems.flat_map(|stem| SUFFIXES.map(|suffix| format!("{stem}.{suffix}")));
     let mut names = Vec::new();
-    for name in [error_txt::NAME, file_json::NAME] {
-        if find(dataset, name)?.is_some() {
-            names.push(name.into());
+    for name in [ERROR_TXT.into(), FILE_JSON.into()].into_iter().chain(of_variables) {
+        if find(dataset, &name)?.is_some() {
+            names.push(name);
         }
     }
-    names.extend(names_among(&KINDS, dataset));
     Ok(names)
 }
 
-/// The stem of a name, if a file of that name can be made from a header's outline alone.
+/// The stem of a name, if a file of that name needs only a variable's type and shape, and so can
+/// be made from a header's outline alone.
 pub fn stem_in_outline(name: &str) -> Option<&str> {
     let (stem, suffix) = name.rsplit_once('.')?;
-    let kind = KINDS.iter().find(|kind| kind.suffix == suffix)?;
-    (kind.needs == Needs::Outline).then_some(stem)
-}
-
-pub fn find_among<'a>(kinds: &[&FileKind], dataset: &'a Dataset, name: &str) -> Option<File<'a>> {
-    let (stem, suffix) = name.rsplit_once('.')?;
-    let kind = kinds.iter().find(|kind| kind.suffix == suffix)?;
-    (kind.file_of)(dataset, dataset.schema.variables.place_of_stem(stem)?)
-}
-
-pub fn names_among(kinds: &[&FileKind], dataset: &Dataset) -> Vec<String> {
-    let mut names = Vec::new();
-    for (place, variable) in dataset.schema.variables.iter().enumerate() {
-        let present = kinds.iter().filter(|kind| (kind.file_of)(dataset, place).is_some());
-        names.extend(present.map(|kind| format!("{}.{}", variable.stem, kind.suffix)));
-    }
-    names
+    matches!(suffix, "bin" | "npy" | "datetime64").then_some(stem)
 }

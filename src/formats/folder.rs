@@ -1,50 +1,70 @@
 //! The ways to show a dataset as a directory, and the view names that ask for them.
 
+use std::fmt;
 use std::sync::Arc;
 
-use super::rendering::{File, FileKind};
+use super::file::File;
 use super::zarr::{Pin, ZarrStore};
-use super::{csv, flat, plot};
+use super::{flat, plot};
 use crate::base::text::decode;
 use crate::base::{Error, Result, error};
 use crate::dataset::{Dataset, stems};
-use std::fmt;
 
-/// The views that hold one kind of file, such as `@csv`.
-const SINGLE_KINDS: &[(&str, &FileKind)] = &[("@csv", &csv::KIND), ("@plot", &plot::KIND)];
+/// The views that hold one file for a variable.
+#[derive(Clone, Copy)]
+pub enum SingleKind {
+    Csv,
+    Plot,
+}
+
+impl SingleKind {
+    fn file<'a>(self, dataset: &'a Arc<Dataset>, name: &str) -> Option<File<'a>> {
+        let variables = &dataset.schema.variables;
+        let index = variables.place_of_stem(name.strip_suffix(self.suffix())?)?;
+        match self {
+            Self::Csv => Some(File::Csv(dataset, index)),
+            Self::Plot if plot::why_none(&variables[index]).is_some() => None,
+            Self::Plot => Some(File::Plot(dataset, index)),
+        }
+    }
+
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Csv => ".csv",
+            Self::Plot => ".png",
+        }
+    }
+}
 
 /// A view that ends a path, since it chooses a format and not what the data are.
 #[derive(Clone, Copy)]
 pub enum Format {
-    Files(&'static FileKind),
+    Files(SingleKind),
     /// `@data.zarr`, or with a pin `@data.ID.zarr`.
     Zarr(Option<Pin>),
 }
 
 impl Format {
     pub fn named(name: &str) -> Option<Self> {
-        if let Some((_, kind)) = SINGLE_KINDS.iter().find(|(known, _)| *known == name) {
-            return Some(Self::Files(kind));
+        match name {
+            "@csv" => Some(Self::Files(SingleKind::Csv)),
+            "@plot" => Some(Self::Files(SingleKind::Plot)),
+            "@data.zarr" => Some(Self::Zarr(None)),
+            _ => Pin::of_store_name(name).map(|pin| Self::Zarr(Some(pin))),
         }
-        if name == "@data.zarr" {
-            return Some(Self::Zarr(None));
-        }
-        Pin::of_store_name(name).map(|pin| Self::Zarr(Some(pin)))
     }
 
     /// The names of all formats, for a message.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        SINGLE_KINDS.iter().map(|(name, _)| *name).chain(["@data.zarr"])
+        ["@csv", "@plot", "@data.zarr"].into_iter()
     }
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Files(kind) => {
-                let found = SINGLE_KINDS.iter().find(|(_, known)| known.suffix == kind.suffix);
-                f.write_str(found.expect("it was found by its name").0)
-            }
+            Self::Files(SingleKind::Csv) => f.write_str("@csv"),
+            Self::Files(SingleKind::Plot) => f.write_str("@plot"),
             Self::Zarr(Some(pin)) => pin.fmt(f),
             Self::Zarr(None) => f.write_str("@data.zarr"),
         }
@@ -54,7 +74,7 @@ impl fmt::Display for Format {
 #[derive(Clone)]
 pub enum Folder {
     Flat(Arc<Dataset>),
-    Files(Arc<Dataset>, &'static FileKind),
+    Files(Arc<Dataset>, SingleKind),
     Zarr(Arc<ZarrStore>),
     /// The directory of the variable at this place.
     ZarrArray(Arc<ZarrStore>, usize),
@@ -71,7 +91,7 @@ impl Folder {
     pub fn file(&self, name: &str) -> Result<Option<File<'_>>> {
         Ok(match self {
             Self::Flat(dataset) => flat::find(dataset, name)?,
-            Self::Files(dataset, kind) => flat::find_among(&[kind], dataset, name),
+            Self::Files(dataset, kind) => kind.file(dataset, name),
             Self::Zarr(store) => store.group_file(name),
             Self::ZarrArray(store, place) => store.array_file(*place, name),
         })
@@ -90,7 +110,7 @@ impl Folder {
             let Some(variable) = schema.variables.named(&name) else {
                 return Some(format!("{name} is left out: {}", schema.why_left_out(&name)?));
             };
-            let is_plots = matches!(self, Self::Files(_, kind) if kind.suffix == plot::KIND.suffix);
+            let is_plots = matches!(self, Self::Files(_, SingleKind::Plot));
             let reason = plot::why_none(variable).filter(|_| is_plots)?;
             Some(format!("{name} has no plot: {reason}"))
         })
@@ -106,7 +126,11 @@ impl Folder {
     pub fn names(&self) -> Result<Vec<String>> {
         Ok(match self {
             Self::Flat(dataset) => flat::names(dataset)?,
-            Self::Files(dataset, kind) => flat::names_among(&[kind], dataset),
+            Self::Files(dataset, kind) => {
+                let variables = dataset.schema.variables.iter();
+                let names = variables.map(|variable| format!("{}{}", variable.stem, kind.suffix()));
+                names.filter(|name| kind.file(dataset, name).is_some()).collect()
+            }
             Self::Zarr(store) => store.group_names(),
             Self::ZarrArray(store, place) => store.array_names(*place),
         })

@@ -1,11 +1,12 @@
-//! A dataset as directories of files. Each kind of file is one module with a [`Rendering`]: its
-//! name, its size, its bytes, and what writing it means.
+//! A dataset as directories of files: a [`Folder`] has the names, and a [`File`] the size and the
+//! bytes.
+//!
+//! `ls -l` asks for every size, and readers seek at will. So each format is laid out such that its
+//! size, and the offset of any value in it, follow from the schema alone.
 
 pub mod array;
-mod bin;
 pub mod csv;
-mod datetime64;
-mod error_txt;
+mod file;
 pub mod file_json;
 pub mod flat;
 pub mod float;
@@ -13,14 +14,12 @@ mod folder;
 pub mod json;
 pub mod npy;
 pub mod plot;
-mod rendering;
 pub mod variable_json;
 pub mod zarr;
 
-pub use error_txt::NAME as ERROR_TXT;
-pub use file_json::NAME as FILE_JSON;
+pub use file::{File, Meaning};
+pub use flat::{ERROR_TXT, FILE_JSON};
 pub use folder::{Folder, Format};
-pub use rendering::{File, FileKind, Meaning, Needs, Rendering};
 
 #[cfg(test)]
 mod tests;

@@ -3,40 +3,21 @@
 use std::sync::Arc;
 
 use super::array::Array;
-use super::rendering::{FileKind, Meaning, Needs, Rendering};
+
 use crate::base::Result;
 use crate::cache::{Concat, ContentRef, Memory};
 
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 
-pub const KIND: FileKind = FileKind {
-    suffix: "npy",
-    needs: Needs::Outline,
-    file_of: |dataset, place| {
-        Some(Box::new(Npy { array: Array::of(&dataset.variable(place)), place }))
-    },
-};
-
-struct Npy {
-    array: Array,
-    place: usize,
+pub fn size(array: &Array) -> u64 {
+    header(array).len() as u64 + array.size()
 }
 
-impl Rendering for Npy {
-    fn size(&self) -> Result<u64> {
-        Ok(header(&self.array).len() as u64 + self.array.size())
-    }
-
-    fn open(&self) -> Result<ContentRef> {
-        let mut file = Concat::default();
-        file.push_whole(Memory::shared(header(&self.array)));
-        file.push_whole(self.array.open()?);
-        Ok(Arc::new(file))
-    }
-
-    fn meaning(&self) -> Option<Meaning> {
-        Some(Meaning::Npy(self.place))
-    }
+pub fn open(array: &Array) -> Result<ContentRef> {
+    let mut file = Concat::default();
+    file.push_whole(Memory::shared(header(array)));
+    file.push_whole(array.open()?);
+    Ok(Arc::new(file))
 }
 
 /// As numpy writes it: with room for the record count to grow, and ending on a multiple of 64.

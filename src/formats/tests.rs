@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::zarr::ZarrStore;
-use super::{Folder, Format, Meaning, Rendering, flat};
+use super::{File, Folder, Format, Meaning, flat};
 use crate::cache::Cache;
 use crate::dataset::{Dataset, Mask};
 use crate::file::{FileOptions, Files, Snapshot};
@@ -39,7 +39,7 @@ impl Fixtures {
     }
 }
 
-fn bytes(file: &dyn Rendering) -> Vec<u8> {
+fn bytes(file: &File) -> Vec<u8> {
     let content = file.open().unwrap();
     content.to_vec(0..content.size()).unwrap()
 }
@@ -64,7 +64,7 @@ fn every_listed_name_is_found_and_has_the_size_that_it_states() {
             for name in names.iter().filter(|name| folder.folder(name).is_none()) {
                 let file = folder.file(name).unwrap().unwrap();
                 let path = version.path().join(name);
-                assert_eq!(bytes(&*file).len() as u64, file.size().unwrap(), "{path:?}");
+                assert_eq!(bytes(&file).len() as u64, file.size().unwrap(), "{path:?}");
             }
         }
     }
@@ -97,7 +97,7 @@ fn values_are_the_same_from_the_outline_as_from_the_whole_header() {
             };
             let [quick, slow] =
                 [&one, &whole].map(|from| flat::find(from, &name).unwrap().unwrap());
-            assert!(bytes(&*quick) == bytes(&*slow), "{:?}", version.path().join(&name));
+            assert!(bytes(&quick) == bytes(&slow), "{:?}", version.path().join(&name));
         }
     }
 }

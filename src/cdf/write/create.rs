@@ -14,7 +14,7 @@ use crate::base::threads::Parallel;
 use crate::base::{Context, Extent, FileWrite, ReadAt, Result, ensure, limits};
 use crate::cdf::envelope::{AfterMagic, COMPRESSED, PLAIN, V3};
 use crate::cdf::record::{Cdr, FileOffset};
-use crate::cdf::{Attribute, Compression, Header, Variable, checksum};
+use crate::cdf::{Compression, Header, Variable, checksum};
 
 /// How much is read at a time of a variable that is not compressed.
 const PLAIN_STEP_BYTES: u64 = 1 << 20;
@@ -58,14 +58,14 @@ impl Creation<'_> {
 
     /// Returns the size of what it wrote.
     fn write_records(&self, out: &File) -> Result<u64> {
-        let unlinked = Descriptors::of(&self.header)?;
-        let mut tail = Tail { file: out, end: unlinked.end };
-        let mut indexes = Vec::new();
+        let mut indexes = vec![NewIndex::default(); self.header.variables.len()];
+        let start = descriptors_of(&self.header, &indexes, FileOffset::NONE)?.len();
+        let mut tail = Tail { file: out, end: FileOffset(start as u64) };
         for (place, variable) in self.header.variables.iter().enumerate() {
             let blocks = self.write_blocks(place, &mut tail).about(variable.label())?;
-            indexes.push(self.write_index(variable, blocks, &mut tail)?);
+            indexes[place] = self.write_index(variable, blocks, &mut tail)?;
         }
-        out.write_bytes(0, &unlinked.link(&self.header, &indexes, tail.end)?)?;
+        out.write_bytes(0, &descriptors_of(&self.header, &indexes, tail.end)?)?;
         Ok(tail.end.0)
     }
 
@@ -146,7 +146,7 @@ impl Creation<'_> {
 /// Records, and the block or VXR that holds them.
 type Child = (Range<u64>, FileOffset);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct NewIndex {
     top: FileOffset,
     blocking_factor: i32,
@@ -167,118 +167,72 @@ impl Tail<'_> {
     }
 }
 
-/// A descriptor that has its place, and no links yet.
-struct Placed {
-    at: FileOffset,
-    bytes: Vec<u8>,
-}
+/// The start of the file: its magic bytes and its descriptors, end to end. `indexes` and `eof`
+/// change only links, and so not its size.
+fn descriptors_of(header: &Header, indexes: &[NewIndex], eof: FileOffset) -> Result<Vec<u8>> {
+    let (cdr, gdr) = (descriptors::new_cdr(header), descriptors::new_gdr(header));
+    let gdr_at = FileOffset::FIRST + cdr.len() as u64;
+    let mut out = [V3, PLAIN].concat();
+    out.extend(descriptors::linked_cdr(header, &cdr, gdr_at)?);
+    let gdr_bytes = out.len()..out.len() + gdr.len();
+    out.extend(&gdr);
 
-struct Descriptors {
-    cdr: Placed,
-    gdr: Placed,
-    variables: Vec<PlacedVariable>,
-    attributes: Vec<PlacedAttribute>,
-    end: FileOffset,
-}
-
-struct PlacedVariable {
-    vdr: Placed,
-    cpr: Option<Placed>,
-}
-
-struct PlacedAttribute {
-    adr: Placed,
-    entries: Vec<Placed>,
-}
-
-fn link_to(placed: Option<&Placed>) -> FileOffset {
-    placed.map_or(FileOffset::NONE, |placed| placed.at)
-}
-
-impl Descriptors {
-    fn of(header: &Header) -> Result<Self> {
-        let mut end = FileOffset::FIRST;
-        let mut place = |bytes: Vec<u8>| {
-            let at = end;
-            end = at + bytes.len() as u64;
-            Placed { at, bytes }
+    let variables = ListHeads { r: FileOffset::NONE, z: link(out.len(), header.variables.len()) };
+    for (number, (variable, index)) in header.variables.iter().zip(indexes).enumerate() {
+        variable.check_size(variable.stored_records).about(variable.label())?;
+        let vdr = descriptors::new_vdr(header, variable)?;
+        let is_compressed = variable.compression != Compression::None;
+        let cpr = is_compressed.then(|| descriptors::cpr(header.dialect, variable.compression));
+        let (cpr, cpr_at) = (cpr.unwrap_or_default(), out.len() + vdr.len());
+        let links = VdrLinks {
+            next: link(cpr_at + cpr.len(), header.variables.len() - number - 1),
+            vxr_head: index.top,
+            vxr_tail: index.top,
+            cpr: is_compressed.then_some(FileOffset(cpr_at as u64)),
+            blocking_factor: index.blocking_factor,
         };
-        let cdr = place(descriptors::new_cdr(header));
-        let gdr = place(descriptors::new_gdr(header));
-        let mut variables = Vec::new();
-        for variable in &header.variables {
-            variable.check_size(variable.stored_records).about(variable.label())?;
-            let vdr = place(descriptors::new_vdr(header, variable)?);
-            let is_compressed = variable.compression != Compression::None;
-            let cpr = is_compressed
-                .then(|| place(descriptors::cpr(header.dialect, variable.compression)));
-            variables.push(PlacedVariable { vdr, cpr });
-        }
-        let mut attributes = Vec::new();
-        for attribute in &header.attributes {
-            let adr = place(descriptors::new_adr(header, attribute));
-            let entries = attribute.entries.iter();
-            let entries = entries.map(|entry| descriptors::new_aedr(header, entry).map(&mut place));
-            attributes.push(PlacedAttribute { adr, entries: entries.collect::<Result<_>>()? });
-        }
-        let most = limits::HEADER_BYTES;
-        ensure!(end.0 <= most, TooBig, "the descriptors would pass {} MiB", most >> 20);
-        Ok(Self { cdr, gdr, variables, attributes, end })
+        out.extend(descriptors::linked_vdr(header, variable, &vdr, &links)?);
+        out.extend(cpr);
     }
 
-    /// The start of the file, up to [`Self::end`].
-    fn link(&self, header: &Header, indexes: &[NewIndex], eof: FileOffset) -> Result<Vec<u8>> {
-        let vdr_at = |place: usize| link_to(self.variables.get(place).map(|placed| &placed.vdr));
-        let adr_at = |place: usize| link_to(self.attributes.get(place).map(|placed| &placed.adr));
-        let mut start = [V3, PLAIN].concat();
-        start.extend(descriptors::linked_cdr(header, &self.cdr.bytes, self.gdr.at)?);
-        let variables = ListHeads { r: FileOffset::NONE, z: vdr_at(0) };
-        let links = GdrLinks { variables, adr_head: adr_at(0), uir_head: FileOffset::NONE, eof };
-        start.extend(descriptors::linked_gdr(header, &self.gdr.bytes, &links)?);
-        for (place, variable) in header.variables.iter().enumerate() {
-            let (PlacedVariable { vdr, cpr }, index) = (&self.variables[place], &indexes[place]);
-            let links = VdrLinks {
-                next: vdr_at(place + 1),
-                vxr_head: index.top,
-                vxr_tail: index.top,
-                cpr: cpr.as_ref().map(|cpr| cpr.at),
-                blocking_factor: index.blocking_factor,
-            };
-            start.extend(descriptors::linked_vdr(header, variable, &vdr.bytes, &links)?);
-            start.extend(cpr.iter().flat_map(|cpr| &cpr.bytes));
-        }
-        for (number, attribute) in header.attributes.iter().enumerate() {
-            start.extend(self.attributes[number].link(
-                header,
-                attribute,
-                number,
-                adr_at(number + 1),
-            )?);
-        }
-        assert_eq!(start.len() as u64, self.end.0, "each descriptor keeps its size");
-        Ok(start)
-    }
+    let adr_head = link(out.len(), header.attributes.len());
+    (0..header.attributes.len())
+        .try_for_each(|number| append_attribute(header, number, &mut out))?;
+    let most = limits::HEADER_BYTES;
+    ensure!(out.len() as u64 <= most, TooBig, "the descriptors would pass {} MiB", most >> 20);
+    let links = GdrLinks { variables, adr_head, uir_head: FileOffset::NONE, eof };
+    out[gdr_bytes].copy_from_slice(&descriptors::linked_gdr(header, &gdr, &links)?);
+    Ok(out)
 }
 
-impl PlacedAttribute {
-    fn link(
-        &self,
-        header: &Header,
-        attribute: &Attribute,
-        number: usize,
-        next: FileOffset,
-    ) -> Result<Vec<u8>> {
-        let (first, none) = (link_to(self.entries.first()), FileOffset::NONE);
-        let entries = match attribute.is_global {
-            true => ListHeads { r: first, z: none },
-            false => ListHeads { r: none, z: first },
-        };
-        let links = AdrLinks { number, next, entries };
-        let mut bytes = descriptors::linked_adr(header, attribute, &self.adr.bytes, &links)?;
-        for (place, (entry, aedr)) in attribute.entries.iter().zip(&self.entries).enumerate() {
-            let links = AedrLinks { attribute: number, next: link_to(self.entries.get(place + 1)) };
-            bytes.extend(descriptors::linked_aedr(header, entry, &aedr.bytes, &links)?);
-        }
-        Ok(bytes)
+/// The link to the rest of a list, which begins `at` and has `count` records.
+fn link(at: usize, count: usize) -> FileOffset {
+    if count == 0 { FileOffset::NONE } else { FileOffset(at as u64) }
+}
+
+/// An ADR, and then its entries.
+fn append_attribute(header: &Header, number: usize, out: &mut Vec<u8>) -> Result<()> {
+    let attribute = &header.attributes[number];
+    let adr = descriptors::new_adr(header, attribute);
+    let (entries_at, count) = (out.len() + adr.len(), attribute.entries.len());
+    let mut aedrs = Vec::new();
+    for (index, entry) in attribute.entries.iter().enumerate() {
+        let aedr = descriptors::new_aedr(header, entry)?;
+        let next = link(entries_at + aedrs.len() + aedr.len(), count - index - 1);
+        let links = AedrLinks { attribute: number, next };
+        aedrs.extend(descriptors::linked_aedr(header, entry, &aedr, &links)?);
     }
+    let entries = match attribute.is_global {
+        true => ListHeads { r: link(entries_at, count), z: FileOffset::NONE },
+        false => ListHeads { r: FileOffset::NONE, z: link(entries_at, count) },
+    };
+    let next = link(entries_at + aedrs.len(), header.attributes.len() - number - 1);
+    out.extend(descriptors::linked_adr(
+        header,
+        attribute,
+        &adr,
+        &AdrLinks { number, next, entries },
+    )?);
+    out.extend(aedrs);
+    Ok(())
 }

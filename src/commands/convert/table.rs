@@ -9,11 +9,11 @@ use super::names::UniqueNames;
 use crate::base::bytes::steps;
 use crate::base::text::decode;
 use crate::base::threads::Parallel;
-use crate::base::{Context, Result, ensure, limits};
+use crate::base::{Context, Result};
 use crate::cache::ContentRef;
 use crate::cdf::{Number, Scalar};
 use crate::dataset::{Dataset, Mask, Variable};
-use crate::formats::csv::text_field;
+use crate::formats::csv::{self, text_field};
 use crate::time::{NAT, iso};
 
 /// How many bytes of values become text at a time.
@@ -118,14 +118,10 @@ impl Table {
 
 fn check_limits(variables: &[Variable]) -> Result<()> {
     let columns: u64 = variables.iter().map(|variable| variable.values_per_record()).sum();
-    let most = limits::CSV_COLUMNS;
-    ensure!(columns <= most, TooBig, "{columns} columns are past the CSV limit of {most}");
     let widest = |variable: &Variable| {
         variable.record_bytes().max(variable.values_per_record() * variable.name.len() as u64)
     };
-    let (line_bytes, most) = (variables.iter().map(widest).sum::<u64>(), limits::CSV_LINE_BYTES);
-    ensure!(line_bytes <= most, TooBig, "a line is past the CSV limit of {} MiB", most >> 20);
-    Ok(())
+    csv::check_limits(columns, variables.iter().map(widest).sum())
 }
 
 /// Such as `B[Bx]` and `flux[3][0]`.

@@ -3,16 +3,11 @@
 //! A mask judges one file's values by that file's own attributes. A merge applies it to each file
 //! before it joins them.
 
-use std::ops::Range;
-use std::sync::Arc;
-
 use super::limits::{Limit, Side};
+use crate::base::Id;
 use crate::base::simd::vectorised;
-use crate::base::{Id, Result};
-use crate::cache::{Cache, ContentRef, Recipe, with_scratch};
-use crate::cdf::{DataType, Number, Scalar};
+use crate::cdf::{DataType, Number};
 use crate::dataset::fill::{self, standard};
-use crate::dataset::replace::value_around;
 use crate::dataset::schema::{Description, Mask, VariableSchema};
 use crate::dataset::values::{Dataset, Variable};
 use crate::dataset::warning::Warning;
@@ -119,28 +114,37 @@ impl Variable {
         let (how, size) = (self.id_of_limits(least, greatest), self.ty.size());
         let (least, greatest) = (least.for_floats(size), greatest.for_floats(size));
         let mut variable = self.with_nan();
-        variable.values = variable.values.computed(how, move |values| Floats {
-            values,
-            size,
-            least: least.clone(),
-            greatest: greatest.clone(),
+        variable.values = variable.values.edited(how, size, move |first, values| {
+            match least.uniform().zip(greatest.uniform()) {
+                Some(limits) => vectorised(
+                    #[inline(always)]
+                    || mask_floats(size, values, std::iter::repeat(limits)),
+                ),
+                None => {
+                    let limits = least.starting_at(first).zip(greatest.starting_at(first));
+                    mask_floats(size, values, limits);
+                }
+            }
         });
         variable
     }
 
+    /// Compares before it converts, since a double cannot tell all 64-bit integers apart.
     fn integers_within(mut self, [least, greatest]: &[Limit<Number>; 2]) -> Self {
         let how = self.id_of_limits(least, greatest);
         let least = least.for_integers(Side::Least);
         let greatest = greatest.for_integers(Side::Greatest);
-        let (scalar, cache) = (self.ty.scalar(), self.values.cache.clone());
+        let scalar = self.ty.scalar();
         let fill = self.declared_fill().map(|fill| scalar.read(&fill));
-        self.values = self.values.computed(how, move |values| Integers {
-            cache: cache.clone(),
-            values,
-            scalar,
-            fill,
-            least: least.clone(),
-            greatest: greatest.clone(),
+        self.values = self.values.converted(how, (scalar.size(), 8), move |first, stored, out| {
+            let limits = least.starting_at(first).zip(greatest.starting_at(first));
+            let numbers = stored.chunks_exact(scalar.size()).map(|bytes| scalar.read(bytes));
+            let doubles = out.as_chunks_mut().0.iter_mut();
+            for ((out, number), (least, greatest)) in doubles.zip(numbers).zip(limits) {
+                let Number::Int(value) = number else { unreachable!("the type is an integer") };
+                let is_valid = Some(number) != fill && (least..=greatest).contains(&value);
+                *out = if is_valid { value as i64 as f64 } else { f64::NAN }.to_le_bytes();
+            }
         });
         self.schema.description_mut().make_double();
         self
@@ -151,87 +155,17 @@ impl Variable {
     }
 }
 
-struct Floats {
-    values: ContentRef,
-    size: usize,
-    least: Limit<f64>,
-    greatest: Limit<f64>,
-}
-
-impl Floats {
-    #[inline(always)]
-    fn mask(&self, values: &mut [u8], limits: impl Iterator<Item = (f64, f64)>) {
-        macro_rules! mask {
-            ($float:ty) => {
-                for (bytes, (least, greatest)) in values.as_chunks_mut().0.iter_mut().zip(limits) {
-                    let value = <$float>::from_le_bytes(*bytes);
-                    let is_outside = (value < least as $float) | (value > greatest as $float);
-                    *bytes = if is_outside { <$float>::NAN } else { value }.to_le_bytes();
-                }
-            };
-        }
-        if self.size == 4 { mask!(f32) } else { mask!(f64) }
-    }
-}
-
-impl Recipe for Floats {
-    fn size(&self) -> u64 {
-        self.values.size()
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        value_around(at, self.size as u64)
-    }
-
-    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.values.copy(at, out)?;
-        let first = at / self.size as u64;
-        match self.least.uniform().zip(self.greatest.uniform()) {
-            Some(limits) => vectorised(
-                #[inline(always)]
-                || self.mask(out, std::iter::repeat(limits)),
-            ),
-            None => {
-                self.mask(out, self.least.starting_at(first).zip(self.greatest.starting_at(first)));
+/// Turns the floats of `size` bytes that lie outside their limits into NaN.
+#[inline(always)]
+fn mask_floats(size: usize, values: &mut [u8], limits: impl Iterator<Item = (f64, f64)>) {
+    macro_rules! mask {
+        ($float:ty) => {
+            for (bytes, (least, greatest)) in values.as_chunks_mut().0.iter_mut().zip(limits) {
+                let value = <$float>::from_le_bytes(*bytes);
+                let is_outside = (value < least as $float) | (value > greatest as $float);
+                *bytes = if is_outside { <$float>::NAN } else { value }.to_le_bytes();
             }
-        }
-        Ok(())
+        };
     }
-}
-
-/// Compares before it converts, since a double cannot tell all 64-bit integers apart.
-struct Integers {
-    cache: Arc<Cache>,
-    values: ContentRef,
-    scalar: Scalar,
-    fill: Option<Number>,
-    least: Limit<i128>,
-    greatest: Limit<i128>,
-}
-
-impl Recipe for Integers {
-    fn size(&self) -> u64 {
-        self.values.size() / self.scalar.size() as u64 * 8
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        value_around(at, 8)
-    }
-
-    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        let (first, size) = (at / 8, self.scalar.size());
-        with_scratch(&self.cache, out.len() / 8 * size, |stored| {
-            self.values.copy(first * size as u64, stored)?;
-            let limits = self.least.starting_at(first).zip(self.greatest.starting_at(first));
-            let numbers = stored.chunks_exact(size).map(|bytes| self.scalar.read(bytes));
-            for ((out, number), (least, greatest)) in
-                out.as_chunks_mut().0.iter_mut().zip(numbers).zip(limits)
-            {
-                let Number::Int(value) = number else { unreachable!("the type is an integer") };
-                let is_valid = Some(number) != self.fill && (least..=greatest).contains(&value);
-                *out = if is_valid { value as i64 as f64 } else { f64::NAN }.to_le_bytes();
-            }
-            Ok(())
-        })
-    }
+    if size == 4 { mask!(f32) } else { mask!(f64) }
 }

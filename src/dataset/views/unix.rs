@@ -1,14 +1,10 @@
 //! `@unix`: times as doubles that count seconds since 1970, with NaN for NaT.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::limits::LIMITS;
-use crate::base::Result;
-use crate::cache::{ContentRef, Recipe};
 use crate::cdf::{DataType, Value};
 use crate::dataset::fill;
-use crate::dataset::replace::value_around;
 use crate::dataset::schema::{Description, Mask};
 use crate::dataset::values::{Dataset, Variable};
 use crate::time::{NAT, SECOND};
@@ -29,7 +25,10 @@ fn in_seconds(variable: Variable) -> Variable {
     // An axis that is in seconds already keeps its exact values.
     let mut variable = match is_double {
         true => variable.with_nan(),
-        false => Variable { values: times.computed("seconds", Seconds), ..variable },
+        false => {
+            let values = times.edited("seconds", 8, |_, times| to_seconds(times));
+            Variable { values, ..variable }
+        }
     };
     variable.values.exact_times = Some(Arc::new(times));
     variable.schema.mask = variable.mask.max(Mask::Fill);
@@ -88,23 +87,5 @@ fn to_seconds(times: &mut [u8]) {
         // A double holds each part exactly, but not the count of nanoseconds.
         let seconds = (time / SECOND) as f64 + (time % SECOND) as f64 / SECOND as f64;
         *bytes = if time == NAT { f64::NAN } else { seconds }.to_le_bytes();
-    }
-}
-
-struct Seconds(ContentRef);
-
-impl Recipe for Seconds {
-    fn size(&self) -> u64 {
-        self.0.size()
-    }
-
-    fn atom(&self, at: u64) -> Range<u64> {
-        value_around(at, 8)
-    }
-
-    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.0.copy(at, out)?;
-        to_seconds(out);
-        Ok(())
     }
 }

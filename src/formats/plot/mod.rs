@@ -2,7 +2,11 @@
 //!
 //! A variable is read once, in steps, into something no bigger than the picture: `lines` keeps
 //! each pixel column's extremes, and `spectrogram` each pixel's mean. `figure` then draws that.
+//!
+//! The picture is a piece of the cache, so an open plot holds no memory. If it is evicted before
+//! it is read, it is drawn again.
 
+mod budget;
 mod canvas;
 mod figure;
 mod layout;
@@ -13,17 +17,19 @@ mod ruler;
 mod spectrogram;
 mod timeline;
 
+use std::ops::Range;
+use std::sync::Arc;
+
+use budget::Reservation;
 use figure::{Captions, Figure};
 use lines::Lines;
+pub use png_file::SIZE;
 use records::{Numbers, Records};
 use spectrogram::Spectrogram;
 
-use super::rendering::{File, FileKind, Needs, Rendering};
 use crate::base::Result;
-use crate::cache::{ContentRef, Memory};
+use crate::cache::{Buffer, Chunk, Content, ContentRef};
 use crate::dataset::{Dataset, Variable, VariableSchema};
-
-pub const KIND: FileKind = FileKind { suffix: "png", needs: Needs::Everything, file_of };
 
 /// More components than this make a spectrogram.
 const MAX_LINES: u64 = 16;
@@ -43,33 +49,41 @@ pub fn why_none(variable: &VariableSchema) -> Option<&'static str> {
     }
 }
 
-fn file_of(dataset: &Dataset, place: usize) -> Option<File<'_>> {
-    if why_none(&dataset.schema.variables[place]).is_some() {
-        return None;
-    }
-    Some(Box::new(Plot { dataset, place }))
+/// Draws the plot of the variable at an index, so that a failure fails the open.
+pub fn open(dataset: &Arc<Dataset>, index: usize) -> Result<ContentRef> {
+    let plot = Plot { dataset: dataset.clone(), index };
+    plot.png()?;
+    Ok(Arc::new(plot))
 }
 
-struct Plot<'a> {
-    dataset: &'a Dataset,
-    place: usize,
+/// It is no recipe, since look-ahead must not make a decoding thread wait for a [`Reservation`].
+struct Plot {
+    dataset: Arc<Dataset>,
+    index: usize,
 }
 
-impl Rendering for Plot<'_> {
-    fn size(&self) -> Result<u64> {
-        Ok(png_file::SIZE as u64)
-    }
-
-    fn open(&self) -> Result<ContentRef> {
-        let variable = self.dataset.variable(self.place);
-        let key = (self.dataset.id.with(("plot", self.place)), 0, png_file::SIZE);
+impl Plot {
+    fn png(&self) -> Result<Arc<Buffer>> {
+        let variable = self.dataset.variable(self.index);
         let cache = &variable.values.cache;
-        let file = cache.piece(key, || {
-            let mut file = cache.buffer(0, png_file::SIZE);
-            file.copy_from_slice(&draw(self.dataset, &variable)?);
+        cache.piece((self.dataset.id.with(("plot", self.index)), 0, SIZE), || {
+            let _memory = Reservation::wait_for(variable.values_per_record());
+            let drawn = draw(&self.dataset, &variable)?;
+            let mut file = cache.buffer(0, SIZE);
+            file.copy_from_slice(&drawn);
             Ok(file)
-        })?;
-        Ok(Memory::shared(&file[..]))
+        })
+    }
+}
+
+impl Content for Plot {
+    fn size(&self) -> u64 {
+        SIZE as u64
+    }
+
+    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
+        out.push(Chunk::of(self.png()?, 0, range));
+        Ok(())
     }
 }
 

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::base::Result;
 use crate::cache::{Concat, ContentRef, Pattern};
 use crate::cdf::{Number, Scalar};
 use crate::dataset::{Variable, VariableSchema, fill};
 use crate::formats::array::Array;
-use crate::formats::json;
-use crate::formats::rendering::Rendering;
+use crate::formats::{File, json};
 
 /// Big enough that dask's cost for a task does not show.
 const CHUNK_BYTES: u64 = 8 << 20;
@@ -29,19 +27,6 @@ pub fn chunk_number(name: &str) -> Option<u64> {
 
 pub struct Chunks {
     pub array: Array,
-}
-
-#[derive(Serialize)]
-struct Layout {
-    zarr_format: u8,
-    shape: Vec<u64>,
-    chunks: Vec<u64>,
-    dtype: String,
-    compressor: (),
-    filters: (),
-    order: &'static str,
-    dimension_separator: &'static str,
-    fill_value: Option<Json>,
 }
 
 impl Chunks {
@@ -82,10 +67,10 @@ impl Chunks {
         number.to_string() + &".0".repeat(self.array.variable.shape().len().saturating_sub(1))
     }
 
-    pub fn find(self, name: &str) -> Option<Chunk> {
+    pub fn find(self, name: &str) -> Option<File<'static>> {
         let number = chunk_number(name)?;
         let exists = number < self.count() && self.name(number) == name;
-        exists.then_some(Chunk { chunks: self, number })
+        exists.then_some(File::ZarrChunk(self, number))
     }
 
     /// xarray masks this value, so it is never a stand-in such as 0. It does so by turning integers
@@ -119,38 +104,31 @@ impl Chunks {
     /// What `.zarray` holds.
     pub fn layout(&self) -> Json {
         let variable = &self.array.variable;
-        let fill = self.fill_value().map(|fill| variable.ty.scalar().read(&fill));
-        json::of(Layout {
-            zarr_format: 2,
-            shape: variable.shape(),
-            chunks: self.shape(),
-            dtype: self.array.dtype(),
-            compressor: (),
-            filters: (),
-            order: "C",
-            dimension_separator: ".",
-            fill_value: fill.map(|fill| match fill {
-                Number::Int(whole) => (whole as i64).into(),
-                real => json::number(Scalar::Real(8), real),
-            }),
+        let fill = self.fill_value().map(|fill| match variable.ty.scalar().read(&fill) {
+            Number::Int(whole) => (whole as i64).into(),
+            real => json::number(Scalar::Real(8), real),
+        });
+        json!({
+            "zarr_format": 2,
+            "shape": variable.shape(),
+            "chunks": self.shape(),
+            "dtype": self.array.dtype(),
+            "compressor": null,
+            "filters": null,
+            "order": "C",
+            "dimension_separator": ".",
+            "fill_value": fill,
         })
     }
-}
 
-pub struct Chunk {
-    chunks: Chunks,
-    number: u64,
-}
-
-impl Rendering for Chunk {
-    fn size(&self) -> Result<u64> {
-        Ok(self.chunks.records() * self.chunks.record_size())
+    pub fn chunk_bytes(&self) -> u64 {
+        self.records() * self.record_size()
     }
 
     /// The last chunk is padded to the size of the others.
-    fn open(&self) -> Result<ContentRef> {
-        let (values, size) = (self.chunks.masked().open()?, self.size()?);
-        let (start, padded_end) = (self.number * size, (self.number + 1) * size);
+    pub fn open(&self, number: u64) -> Result<ContentRef> {
+        let (values, size) = (self.masked().open()?, self.chunk_bytes());
+        let (start, padded_end) = (number * size, (number + 1) * size);
         let end = values.size().min(padded_end);
         let mut chunk = Concat::default();
         chunk.push(values, start..end);

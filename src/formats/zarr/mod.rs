@@ -9,10 +9,10 @@ mod pin;
 mod pointers;
 mod store;
 
-pub use chunks::chunk_number;
+pub use chunks::{Chunks, chunk_number};
 pub use footprint::Footprint;
 pub use pin::Pin;
-pub use store::{ARRAY_LAYOUT, CONSOLIDATED, ZarrStore};
+pub use store::{ARRAY_LAYOUT, CONSOLIDATED, Part, ZarrStore};
 
 #[cfg(test)]
 mod tests;

@@ -11,10 +11,8 @@ use super::footprint::Footprint;
 use super::pin::Pin;
 use crate::base::{Result, ensure};
 use crate::cache::Weigh;
-use crate::cache::{ContentRef, Memory};
 use crate::dataset::Dataset;
-use crate::formats::json::pretty;
-use crate::formats::rendering::{File, Rendering};
+use crate::formats::File;
 
 /// The file that has all the other metadata.
 pub const CONSOLIDATED: &str = ".zmetadata";
@@ -32,36 +30,14 @@ pub struct ZarrStore {
     warnings: OnceLock<Vec<String>>,
 }
 
+/// A file of metadata. A number is the index of a variable.
 #[derive(Clone, Copy)]
-enum Part {
+pub enum Part {
     Group,
     GroupAttributes,
     Consolidated,
     Array(usize),
     ArrayAttributes(usize),
-}
-
-struct Metadata<'a> {
-    store: &'a ZarrStore,
-    part: Part,
-}
-
-impl Rendering for Metadata<'_> {
-    fn size(&self) -> Result<u64> {
-        Ok(pretty(&self.store.metadata(self.part)?).len() as u64)
-    }
-
-    fn open(&self) -> Result<ContentRef> {
-        self.store.check_empty_arrays()?;
-        Ok(Memory::shared(pretty(&self.store.metadata(self.part)?)))
-    }
-
-    fn warnings(&self) -> Result<Vec<String>> {
-        match self.part {
-            Part::GroupAttributes | Part::Consolidated => Ok(self.store.warnings()?.to_vec()),
-            _ => Ok(Vec::new()),
-        }
-    }
 }
 
 impl Weigh for ZarrStore {
@@ -93,7 +69,7 @@ impl ZarrStore {
     }
 
     /// An array without chunks has none whose opening could tell its reader of a refusal.
-    fn check_empty_arrays(&self) -> Result<()> {
+    pub fn check_empty_arrays(&self) -> Result<()> {
         let schema = &self.dataset.schema;
         ensure!(
             schema.file.is_some() || schema.errors.is_empty(),
@@ -106,7 +82,7 @@ impl ZarrStore {
     }
 
     /// The dataset's warnings, and one for each time axis that has NaT. This reads the axes.
-    fn warnings(&self) -> Result<&[String]> {
+    pub fn warnings(&self) -> Result<&[String]> {
         if let Some(warnings) = self.warnings.get() {
             return Ok(warnings);
         }
@@ -152,7 +128,7 @@ impl ZarrStore {
             CONSOLIDATED => Part::Consolidated,
             _ => return None,
         };
-        Some(Box::new(Metadata { store: self, part }))
+        Some(File::ZarrMetadata(self, part))
     }
 
     pub fn array_names(&self, place: usize) -> Vec<String> {
@@ -165,16 +141,16 @@ impl ZarrStore {
         let part = match name {
             ARRAY_LAYOUT => Part::Array(place),
             ATTRIBUTES => Part::ArrayAttributes(place),
-            _ => return Some(Box::new(self.chunks(place).find(name)?)),
+            _ => return self.chunks(place).find(name),
         };
-        Some(Box::new(Metadata { store: self, part }))
+        Some(File::ZarrMetadata(self, part))
     }
 
     fn chunks(&self, place: usize) -> Chunks {
         Chunks::of(&self.dataset.variable(place))
     }
 
-    fn metadata(&self, part: Part) -> Result<Json> {
+    pub fn metadata(&self, part: Part) -> Result<Json> {
         Ok(match part {
             Part::Group => json!({"zarr_format": 2}),
             Part::GroupAttributes => self.group_attributes()?.into(),

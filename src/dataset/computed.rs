@@ -1,0 +1,93 @@
+//! Values that are computed from others as they are read.
+//!
+//! Each computation is a closure over a slice of many values, so that its loop is compiled for its
+//! own types and can be vectorised. `how` tells its result from all others in the cache.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::values::Values;
+use crate::base::Result;
+use crate::cache::{ContentRef, Recipe, with_scratch};
+
+/// A recipe whose atoms all have one size.
+pub struct Uniform<F> {
+    pub size: u64,
+    pub atom_bytes: u64,
+    pub is_costly: bool,
+    /// As [`Recipe::fill`].
+    pub fill: F,
+}
+
+impl<F: Fn(u64, &mut [u8]) -> Result<()> + Send + Sync + 'static> Recipe for Uniform<F> {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn atom(&self, at: u64) -> Range<u64> {
+        let start = at - at % self.atom_bytes;
+        start..start + self.atom_bytes
+    }
+
+    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        (self.fill)(at, out)
+    }
+
+    fn is_costly(&self) -> bool {
+        self.is_costly
+    }
+}
+
+impl Values {
+    /// `size_of` gives the size of the result from that of these values. `fill` reads these, and
+    /// writes whole atoms from an offset in the result.
+    pub fn computed(
+        &self,
+        how: impl Hash,
+        atom_bytes: u64,
+        size_of: impl Fn(u64) -> u64 + Send + Sync + 'static,
+        fill: impl Fn(&ContentRef, u64, &mut [u8]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let (id, cache, fill) = (self.id.with(&how), self.cache.clone(), Arc::new(fill));
+        self.rearranged(how, move |values| {
+            let (size, fill) = (size_of(values.size()), fill.clone());
+            let fill = move |at, out: &mut [u8]| fill(&values, at, out);
+            cache.content(id, Uniform { size, atom_bytes, is_costly: false, fill })
+        })
+    }
+
+    /// Values of `size` bytes, changed where they lie. `edit` also gets the index of the first.
+    pub fn edited(
+        &self,
+        how: impl Hash,
+        size: usize,
+        edit: impl Fn(u64, &mut [u8]) + Send + Sync + 'static,
+    ) -> Self {
+        self.computed(how, size as u64, std::convert::identity, move |values, at, out| {
+            values.copy(at, out)?;
+            edit(at / size as u64, out);
+            Ok(())
+        })
+    }
+
+    /// Values of `from` bytes as values of `to` bytes. `convert` gets the index of the first, the
+    /// old ones, which it may overwrite, and room for the new ones.
+    pub fn converted(
+        &self,
+        how: impl Hash,
+        (from, to): (usize, usize),
+        convert: impl Fn(u64, &mut [u8], &mut [u8]) + Send + Sync + 'static,
+    ) -> Self {
+        let cache = self.cache.clone();
+        let size_of = move |size| size / from as u64 * to as u64;
+        self.computed(how, to as u64, size_of, move |values, at, out| {
+            let first = at / to as u64;
+            with_scratch(&cache, out.len() / to * from, |old| {
+                values.copy(first * from as u64, old)?;
+                convert(first, old, out);
+                Ok(())
+            })
+        })
+    }
+}
