@@ -81,10 +81,10 @@ pub fn order(
         let is_near_name = track.coverage.is_some_and(|coverage| coverage.is_near_name);
         match track.coverage {
             Some(coverage) if is_near_name && (after.is_some() || !taken.is_empty()) => {
-                let cutter = Cutter::new(coverage, taken, after);
-                let (stretches, own) = cutter.cut(track.records, |records| read(place, records))?;
-                kept[place] = own;
-                for Stretch { time, runs } in stretches {
+                let mut cutter = Cutter { taken, after, ..Cutter::default() };
+                cutter.cut(coverage, track.records, |records| read(place, records))?;
+                kept[place] = cutter.kept;
+                for Stretch { time, runs } in cutter.stretches {
                     let runs = runs.into_iter().map(|records| Run { track: place, records });
                     placed.extend(runs.map(|run| (time.unwrap_or(start), run)));
                 }
@@ -187,8 +187,8 @@ impl<'a> Outranking<'a> {
 /// Goes through a track's times, and keeps the records that no other file gives.
 ///
 /// A record without a time shares the fate of the next one that has one, or else of the last.
-struct Cutter<'a> {
-    coverage: &'a Coverage,
+#[derive(Default)]
+struct Cutter {
     /// What higher versions keep.
     taken: Vec<Span>,
     /// Leading records are dropped up to this time. `None` once they are over.
@@ -199,56 +199,44 @@ struct Cutter<'a> {
     kept: KeptRecords,
     /// The first record whose fate is open.
     undecided: u64,
-    was_last_kept: bool,
+    was_last_dropped: bool,
 }
 
-impl<'a> Cutter<'a> {
-    fn new(coverage: &'a Coverage, taken: Vec<Span>, after: Option<Moment>) -> Self {
-        let (stretches, kept) = (vec![Stretch::default()], KeptRecords::default());
-        Self {
-            coverage,
-            taken,
-            after,
-            passed: 0,
-            stretches,
-            kept,
-            undecided: 0,
-            was_last_kept: true,
-        }
-    }
-
+impl Cutter {
     fn cut(
-        mut self,
+        &mut self,
+        coverage: &Coverage,
         records: u64,
         read: impl Fn(Range<u64>) -> Result<Vec<Moment>>,
-    ) -> Result<(Vec<Stretch>, KeptRecords)> {
+    ) -> Result<()> {
+        self.stretches.push(Stretch::default());
         for step in steps(0..records, TIMES_AT_ONCE) {
             if self.after.is_none() && self.taken.is_empty() {
-                self.note_time(self.coverage.first_and_last.last);
+                self.note_time(coverage.first_and_last.last);
                 break;
             }
             for (record, time) in step.clone().zip(read(step)?) {
-                self.decide(record, time);
+                self.decide(coverage, record, time);
             }
         }
-        if self.was_last_kept {
+        if !self.was_last_dropped {
             self.keep_until(records);
         }
-        Ok((self.stretches, self.kept))
+        Ok(())
     }
 
-    fn decide(&mut self, record: u64, time: Moment) {
+    fn decide(&mut self, coverage: &Coverage, record: u64, time: Moment) {
         if time.is_nat() {
             return;
         }
-        if self.coverage.is_stray(time) {
+        if coverage.is_stray(time) {
             return self.keep_until(record + 1);
         }
         self.after = self.after.filter(|&last| time <= last);
         let passed = self.taken.partition_point(|span| span.last < time);
         let is_taken = self.taken.get(passed).is_some_and(|span| span.first <= time);
         if is_taken || self.after.is_some() {
-            (self.undecided, self.was_last_kept) = (record + 1, false);
+            (self.undecided, self.was_last_dropped) = (record + 1, true);
             return;
         }
         if passed > self.passed && self.kept.times.is_some() {
@@ -276,7 +264,7 @@ impl<'a> Cutter<'a> {
             _ => runs.push(start..end),
         }
         self.kept.records += end - start;
-        (self.undecided, self.was_last_kept) = (end, true);
+        (self.undecided, self.was_last_dropped) = (end, false);
     }
 }
 

@@ -6,28 +6,28 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::read::{Heads, IndexRoot, Pattern, Reader};
+use super::read::{Heads, Pattern, Reader, confirm_block, read_index};
 use super::record::{Dialect, FileOffset};
-use super::{Block, Compression, Form, Header, Index, Sparse};
+use super::{Block, Compression, Form, Header, Index, Sparse, Variable};
 use crate::base::{Context, Extent, ReadAt, Result};
 
 /// How and where one variable of one file is stored.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Storage {
     /// MaxRec + 1.
-    stored_records: u64,
-    vxr_head: FileOffset,
+    pub(super) stored_records: u64,
+    pub(super) vxr_head: FileOffset,
     /// No block may overlap the VDR.
-    vdr: Option<Extent>,
-    common: Arc<Common<'static>>,
+    pub(super) vdr: Option<Extent>,
+    pub(super) common: Arc<Common<'static>>,
 }
 
 /// What seldom differs between the files of a dataset.
 #[derive(PartialEq, Eq, Hash)]
-struct Common<'a> {
+pub(super) struct Common<'a> {
     label: Cow<'a, str>,
     dialect: Dialect,
-    multi_file: bool,
+    pub multi_file: bool,
     form: Form,
     compression: Compression,
     sparse: Sparse,
@@ -36,61 +36,67 @@ struct Common<'a> {
     record_bytes: u64,
     missing_value: Vec<u8>,
     /// Whether damage may have cost the variable its FILLVAL.
-    fill_is_lost: bool,
+    pub fill_is_lost: bool,
     file_is_damaged: bool,
 }
 
 impl Header {
     /// The storage of the variable at this place in [`Self::variables`]. An outline gives it too.
     pub fn storage(&self, number: usize) -> Storage {
-        self.storage_with(number, self.common(number).into_owned())
+        let variable = &self.variables[number];
+        Storage::new(variable, Common::of(self, variable).into_owned())
     }
 
     /// As [`Self::storage`], but it takes no memory if the variable differs from
     /// `model` only in its place and length.
     pub fn storage_like(&self, number: usize, model: &Storage) -> Storage {
-        let common = self.common(number);
+        let variable = &self.variables[number];
+        let common = Common::of(self, variable);
         let is_alike = common == *model.common;
-        self.storage_with(number, if is_alike { model.common.clone() } else { common.into_owned() })
+        Storage::new(variable, if is_alike { model.common.clone() } else { common.into_owned() })
+    }
+}
+
+impl<'a> Common<'a> {
+    fn of(header: &Header, variable: &'a Variable) -> Self {
+        let is_sparse = variable.sparse != Sparse::None;
+        let missing_value = if is_sparse { header.missing_value(variable) } else { Vec::new() };
+        Self { missing_value, ..Self::for_index(header, variable) }
     }
 
-    fn common(&self, number: usize) -> Common<'_> {
-        let variable = &self.variables[number];
-        let is_sparse = variable.sparse != Sparse::None;
-        Common {
+    fn for_index(header: &Header, variable: &'a Variable) -> Self {
+        Self {
             label: variable.label(),
-            dialect: self.dialect,
-            multi_file: self.multi_file,
-            form: self.form(variable),
+            dialect: header.dialect,
+            multi_file: header.multi_file,
+            form: header.form(variable),
             compression: variable.compression,
             sparse: variable.sparse,
             record_varying: variable.record_varying,
             value_bytes: variable.value_bytes(),
             record_bytes: variable.record_bytes(),
-            missing_value: if is_sparse { self.missing_value(variable) } else { Vec::new() },
-            fill_is_lost: self.may_have_lost_fill(variable),
-            file_is_damaged: !self.damage.is_empty(),
+            missing_value: Vec::new(),
+            fill_is_lost: header.may_have_lost_fill(variable),
+            file_is_damaged: !header.damage.is_empty(),
         }
     }
 
-    fn storage_with(&self, number: usize, common: Arc<Common<'static>>) -> Storage {
-        let variable = &self.variables[number];
-        Storage {
-            stored_records: variable.stored_records,
-            vxr_head: variable.vxr_head,
-            vdr: variable.place,
-            common,
-        }
-    }
-}
-
-impl Common<'_> {
     fn into_owned(self) -> Arc<Common<'static>> {
         Arc::new(Common { label: Cow::Owned(self.label.into_owned()), ..self })
     }
 }
 
 impl Storage {
+    fn new(variable: &Variable, common: Arc<Common<'static>>) -> Self {
+        let Variable { stored_records, vxr_head, place, .. } = *variable;
+        Self { stored_records, vxr_head, vdr: place, common }
+    }
+
+    /// Without the missing value, which a header whose attributes are being edited cannot give.
+    pub(super) fn for_index(header: &Header, variable: &Variable) -> Self {
+        Self::new(variable, Common::for_index(header, variable).into_owned())
+    }
+
     /// The variable's name, for messages.
     pub fn label(&self) -> &str {
         &self.common.label
@@ -149,29 +155,15 @@ impl Storage {
 
     /// A presumed block in full, if it is a sound CVVR.
     pub fn confirm_block(&self, presumed: &Block, bytes: &dyn ReadAt) -> Option<Block> {
-        self.root().confirm(&mut self.reader(bytes), presumed)
+        confirm_block(&mut self.reader(bytes), self, presumed)
     }
 
     fn read_index(&self, bytes: &dyn ReadAt, heads: Heads) -> Result<Index> {
-        let index = self.root().read(&mut self.reader(bytes), heads);
+        let index = read_index(&mut self.reader(bytes), self, heads);
         bytes.confirm().and(index).about(self.label())
     }
 
     fn reader<'a>(&self, bytes: &'a dyn ReadAt) -> Reader<'a> {
         Reader::new(bytes, self.common.dialect, Pattern::FEW)
-    }
-
-    fn root(&self) -> IndexRoot {
-        IndexRoot {
-            vxr_head: self.vxr_head,
-            vdr: self.vdr,
-            multi_file: self.common.multi_file,
-            stored_records: self.stored_records,
-            records: self.records(),
-            record_bytes: self.record_bytes(),
-            compression: self.compression(),
-            sparse: self.sparse(),
-            fill_is_lost: self.common.fill_is_lost,
-        }
     }
 }

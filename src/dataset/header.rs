@@ -33,10 +33,20 @@ impl Schema {
 impl Variables {
     /// In the header's order, and without their time axes.
     pub fn of_header(header: &Header) -> Self {
-        let names = AttributeNames::of(header);
+        // All variables share them.
+        let names = header.attributes.iter().map(|attribute| decode(attribute.bare_name()).into());
+        let names: Vec<Arc<str>> = names.collect();
+        let are_unique = names.iter().collect::<HashSet<_>>().len() == names.len();
         let mut variables = Self::default();
         for stored in &header.variables {
-            let attributes = names.attributes_of(header, stored);
+            let mut taken = HashSet::default();
+            let entries = stored.entries.iter().zip(header.attributes_of(stored));
+            let attributes = entries.map(|(&(index, _), (_, value))| {
+                let name = names[index as usize].clone();
+                let name = if are_unique { name } else { unique(name, index as usize, &mut taken) };
+                Attribute { name, value: value.clone() }
+            });
+            let attributes = attributes.collect();
             let description = Description { attributes, ..Description::without_attributes(stored) };
             variables.push(variables.next(
                 stored.bare_name(),
@@ -80,35 +90,6 @@ impl Description {
             storage,
             attributes: Vec::new(),
         }
-    }
-}
-
-/// The names of a header's attributes, by place, which all its variables share.
-struct AttributeNames {
-    names: Vec<Arc<str>>,
-    are_unique: bool,
-}
-
-impl AttributeNames {
-    fn of(header: &Header) -> Self {
-        let names = header.attributes.iter().map(|attribute| decode(attribute.bare_name()).into());
-        let names: Vec<Arc<str>> = names.collect();
-        let are_unique = names.iter().collect::<HashSet<_>>().len() == names.len();
-        Self { names, are_unique }
-    }
-
-    fn attributes_of(&self, header: &Header, variable: &cdf::Variable) -> Vec<Attribute> {
-        let mut taken = HashSet::default();
-        let mut attributes = Vec::with_capacity(variable.entries.len());
-        for (&(place, _), (_, value)) in variable.entries.iter().zip(header.attributes_of(variable))
-        {
-            let mut name = self.names[place as usize].clone();
-            if !self.are_unique {
-                name = unique(name, place as usize, &mut taken);
-            }
-            attributes.push(Attribute { name, value: value.clone() });
-        }
-        attributes
     }
 }
 

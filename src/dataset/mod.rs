@@ -17,6 +17,7 @@ mod refusal;
 mod replace;
 mod resolve;
 mod retype;
+mod runs;
 pub mod schema;
 mod sources;
 pub mod stems;

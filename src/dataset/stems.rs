@@ -8,35 +8,29 @@ pub const LONGEST: usize = 240;
 const SHORTENED: usize = 200;
 
 /// A name with its special characters written `%XX`.
-struct Escaped {
-    stem: String,
-    /// Whether all of the name fit.
-    is_whole: bool,
-}
-
-impl Escaped {
-    /// Stops before the character with which the stem would pass `most` bytes.
-    fn of(name: &[u8], most: usize) -> Self {
-        let mut stem = String::with_capacity(name.len());
-        let characters = name.utf8_chunks().flat_map(|chunk| {
-            chunk.valid().chars().map(Ok).chain(chunk.invalid().iter().copied().map(Err))
-        });
-        for character in characters {
-            let before = stem.len();
-            match character {
-                Ok(plain) if !is_special(plain, before) => stem.push(plain),
-                Ok(special) => {
-                    stem.extend(special.encode_utf8(&mut [0; 4]).bytes().map(percent_encode_byte));
-                }
-                Err(byte) => stem.push_str(percent_encode_byte(byte)),
+///
+/// # Errors
+/// As much of that as fits, if it would pass `most` bytes.
+fn escaped(name: &[u8], most: usize) -> Result<String, String> {
+    let mut stem = String::with_capacity(name.len());
+    let characters = name.utf8_chunks().flat_map(|chunk| {
+        chunk.valid().chars().map(Ok).chain(chunk.invalid().iter().copied().map(Err))
+    });
+    for character in characters {
+        let before = stem.len();
+        match character {
+            Ok(plain) if !is_special(plain, before) => stem.push(plain),
+            Ok(special) => {
+                stem.extend(special.encode_utf8(&mut [0; 4]).bytes().map(percent_encode_byte));
             }
-            if stem.len() > most {
-                stem.truncate(before);
-                return Self { stem, is_whole: false };
-            }
+            Err(byte) => stem.push_str(percent_encode_byte(byte)),
         }
-        Self { stem, is_whole: true }
+        if stem.len() > most {
+            stem.truncate(before);
+            return Err(stem);
+        }
     }
+    Ok(stem)
 }
 
 fn is_special(character: char, offset: usize) -> bool {
@@ -46,11 +40,14 @@ fn is_special(character: char, offset: usize) -> bool {
 
 /// The stem of the variable at `place`, whose name has no trailing blanks.
 pub fn stem(name: &[u8], place: usize, is_taken: impl Fn(&str) -> bool) -> String {
-    let Escaped { stem, is_whole } = Escaped::of(name, LONGEST);
-    if is_whole && !stem.is_empty() && !is_taken(&stem) {
+    if let Ok(stem) = escaped(name, LONGEST)
+        && !stem.is_empty()
+        && !is_taken(&stem)
+    {
         return stem;
     }
-    format!("{}@{place}", Escaped::of(name, SHORTENED).stem)
+    let (Ok(start) | Err(start)) = escaped(name, SHORTENED);
+    format!("{start}@{place}")
 }
 
 /// The name whose stem this is.
@@ -60,11 +57,8 @@ pub fn stem(name: &[u8], place: usize, is_taken: impl Fn(&str) -> bool) -> Strin
 pub fn name_of(stem: &[u8]) -> Result<Vec<u8>, String> {
     let decoded: Vec<u8> = percent_decode(stem).collect();
     let name = trim_end(&decoded, b' ');
-    let canonical = Escaped::of(name, LONGEST);
-    if canonical.is_whole && canonical.stem.as_bytes() == stem {
-        return Ok(name.into());
-    }
-    Err(canonical.stem)
+    let canonical = escaped(name, LONGEST)?;
+    if canonical.as_bytes() == stem { Ok(name.into()) } else { Err(canonical) }
 }
 
 #[cfg(test)]

@@ -97,8 +97,6 @@ pub struct FailedRequest {
     pub cause: String,
     pub timed_out: bool,
 }
-/// What a request costs.
-
 /// Paths are absolute within the store, and hold no `.` or `..`.
 pub trait Store: Send + Sync {
     /// Whether it is a web server or S3, and not this host's file system.

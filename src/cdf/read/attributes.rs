@@ -45,18 +45,10 @@ struct Parser<'a, 'b> {
     entry_count: usize,
 }
 
-/// An attribute without its entries yet, and its links.
-struct Descriptor {
-    attribute: Attribute,
-    next: FileOffset,
-    gr_entries: List,
-    z_entries: List,
-}
-
 impl Parser<'_, '_> {
     /// Returns the next link.
     fn read_attribute(&mut self, at: FileOffset, wanted: Wanted) -> Result<FileOffset> {
-        let Descriptor { mut attribute, next, gr_entries, z_entries } = self.read_adr(at)?;
+        let (mut attribute, next, [gr_entries, z_entries]) = self.read_adr(at)?;
         if !wanted.includes(&attribute) {
             self.header.attributes.push(attribute);
             return Ok(next);
@@ -76,7 +68,8 @@ impl Parser<'_, '_> {
         Ok(next)
     }
 
-    fn read_adr(&mut self, at: FileOffset) -> Result<Descriptor> {
+    /// The attribute without its entries, the next link, and its two lists of entries.
+    fn read_adr(&mut self, at: FileOffset) -> Result<(Attribute, FileOffset, [List; 2])> {
         let has_z = self.header.version >= FormatVersion::Z_VARIABLES;
         self.reader.record(at, Type::Adr, |place, from| {
             let adr: Adr = from.read();
@@ -86,12 +79,10 @@ impl Parser<'_, '_> {
             let is_known = is_global || is_of_variables;
             ensure!(is_known, Damaged, "the ADR at {at} has scope {}", adr.scope);
             let name = adr.name.text().to_vec();
-            Ok(Descriptor {
-                attribute: Attribute { place: Some(place), name, is_global, entries: Vec::new() },
-                next: adr.next,
-                gr_entries: List { head: adr.gr_head, count: adr.gr_entries },
-                z_entries: List { head: adr.z_head, count: if has_z { adr.z_entries } else { 0 } },
-            })
+            let attribute = Attribute { place: Some(place), name, is_global, entries: Vec::new() };
+            let gr_entries = List { head: adr.gr_head, count: adr.gr_entries };
+            let z_entries = List { head: adr.z_head, count: if has_z { adr.z_entries } else { 0 } };
+            Ok((attribute, adr.next, [gr_entries, z_entries]))
         })
     }
 

@@ -7,30 +7,13 @@ use foldhash::HashSet;
 use super::forecast::Forecast;
 use super::reader::{Reader, Start};
 use crate::base::bytes::cut_short;
-use crate::base::{Extent, Result, ensure, error, limits};
+use crate::base::{Context, Extent, Result, ensure, error, limits};
 use crate::cdf::record::{Cvvr, FileOffset, Type, Vxr, VxrEntry};
-use crate::cdf::{Block, Compression, Header, Index, Sparse, Variable, check_disjoint};
+use crate::cdf::{Block, Compression, Header, Index, Sparse, Storage, Variable, check_disjoint};
 
 /// So many blocks of a variable always have their heads read, so that a small variable shows any
 /// damage when it is opened.
 const NEVER_PRESUMED: usize = 32;
-
-/// What a header says of an index.
-pub struct IndexRoot {
-    pub vxr_head: FileOffset,
-    /// No block may overlap the VDR.
-    pub vdr: Option<Extent>,
-    pub multi_file: bool,
-    /// MaxRec + 1.
-    pub stored_records: u64,
-    /// Those that can be read.
-    pub records: u64,
-    pub record_bytes: u64,
-    pub compression: Compression,
-    pub sparse: Sparse,
-    /// Whether damage may have cost the variable its FILLVAL.
-    pub fill_is_lost: bool,
-}
 
 /// Which blocks have their heads read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,99 +23,74 @@ pub enum Heads {
     Irregular,
 }
 
-impl IndexRoot {
-    pub fn of(header: &Header, variable: &Variable) -> Self {
-        Self {
-            vxr_head: variable.vxr_head,
-            vdr: variable.place,
-            multi_file: header.multi_file,
-            stored_records: variable.stored_records,
-            records: variable.records(),
-            record_bytes: variable.record_bytes(),
-            compression: variable.compression,
-            sparse: variable.sparse,
-            fill_is_lost: header.may_have_lost_fill(variable),
-        }
-    }
+/// A variable's index with every block's head, by a reader that may serve many.
+pub fn whole_index(reader: &mut Reader, header: &Header, variable: &Variable) -> Result<Index> {
+    read_index(reader, &Storage::for_index(header, variable), Heads::All).about(variable.label())
+}
 
-    /// For a multi-file CDF, `reader` has the variable's own file.
-    pub fn read(&self, reader: &mut Reader, heads: Heads) -> Result<Index> {
-        if self.multi_file {
-            return self.of_own_file(reader.file_size());
-        }
-        // One reader may serve many indexes, and each has the limits to itself.
-        reader.total = 0;
-        let mut walk = Walk::new(self, reader, heads);
-        let walked = walk.chain(self.vxr_head, 1);
-        let mut index = walk.index;
-        match walked {
-            // Nobody follows the links of a variable without records.
-            Err(error) if error.is_damage() && self.stored_records == 0 => index.spare = None,
-            other => other?,
-        }
-        index.blocks.sort_by_key(|block| block.records.start);
-        self.check_records(&index)?;
-        let mut places: Vec<Extent> = index.blocks.iter().map(|block| block.place).collect();
-        places.extend(index.vxrs.iter().chain(&self.vdr));
-        check_disjoint(&mut places)?;
-        Ok(index)
+/// For a multi-file CDF, `reader` has the variable's own file, which is one block.
+pub fn read_index(reader: &mut Reader, storage: &Storage, heads: Heads) -> Result<Index> {
+    if storage.common.multi_file {
+        return of_own_file(storage, reader.file_size());
     }
+    // One reader may serve many indexes, and each has the limits to itself.
+    reader.total = 0;
+    let mut walk = Walk::new(storage, reader, heads);
+    let walked = walk.chain(storage.vxr_head, 1);
+    let mut index = walk.index;
+    match walked {
+        // Nobody follows the links of a variable without records.
+        Err(error) if error.is_damage() && storage.stored_records == 0 => index.spare = None,
+        other => other?,
+    }
+    index.blocks.sort_by_key(|block| block.records.start);
+    check_records(storage, &index)?;
+    let mut extents: Vec<Extent> = index.blocks.iter().map(|block| block.place).collect();
+    extents.extend(index.vxrs.iter().chain(&storage.vdr));
+    check_disjoint(&mut extents)?;
+    Ok(index)
+}
 
-    /// A presumed block in full, if it is a sound CVVR.
-    pub fn confirm(&self, reader: &mut Reader, presumed: &Block) -> Option<Block> {
-        let child = Child {
-            records: presumed.records.clone(),
-            at: FileOffset::of(presumed.place),
-            link_at: presumed.link_at,
-        };
-        let start = reader.start(child.at).ok()?;
-        if !start.is(Type::Cvvr) {
-            return None;
-        }
-        let mut walk = Walk::new(self, reader, Heads::All);
-        walk.add_block(child, &start).ok()?;
-        walk.index.blocks.pop()
-    }
+/// A presumed block in full, if it is a sound CVVR.
+pub fn confirm_block(reader: &mut Reader, storage: &Storage, presumed: &Block) -> Option<Block> {
+    let (records, at) = (presumed.records.clone(), FileOffset::of(presumed.place));
+    let start = reader.start(at).ok().filter(|start| start.is(Type::Cvvr))?;
+    let mut walk = Walk::new(storage, reader, Heads::All);
+    walk.add_block(Child { records, at, link_at: presumed.link_at }, &start).ok()?;
+    walk.index.blocks.pop()
+}
 
-    /// The file of a variable in a multi-file CDF is one block.
-    fn of_own_file(&self, file_size: u64) -> Result<Index> {
-        let data = Extent { at: 0, size: self.records * self.record_bytes };
-        if data.size > file_size {
-            return Err(cut_short(file_size));
-        }
-        let block = Block {
-            records: 0..self.records,
-            place: data,
-            data,
-            is_packed: false,
-            link_at: FileOffset::NONE,
-            is_presumed: false,
-        };
-        Ok(Index { blocks: vec![block], vxrs: Vec::new(), spare: Some(Vec::new()) })
+fn of_own_file(storage: &Storage, file_size: u64) -> Result<Index> {
+    let data = Extent { at: 0, size: storage.size() };
+    if data.size > file_size {
+        return Err(cut_short(file_size));
     }
+    let (records, link_at) = (0..storage.records(), FileOffset::NONE);
+    let block = Block { records, place: data, data, is_packed: false, link_at, is_presumed: false };
+    Ok(Index { blocks: vec![block], vxrs: Vec::new(), spare: Some(Vec::new()) })
+}
 
-    /// Each record must be in one block, or be missing by right.
-    fn check_records(&self, index: &Index) -> Result<()> {
-        let mut next = 0;
-        for Block { records, .. } in &index.blocks {
-            ensure!(records.start >= next, Damaged, "two blocks hold record {}", records.start);
-            self.check_gap(next..records.start)?;
-            next = records.end;
-        }
-        self.check_gap(next..self.records)
+/// Each record must be in one block, or be missing by right.
+fn check_records(storage: &Storage, index: &Index) -> Result<()> {
+    let mut next = 0;
+    for Block { records, .. } in &index.blocks {
+        ensure!(records.start >= next, Damaged, "two blocks hold record {}", records.start);
+        check_gap(storage, next..records.start)?;
+        next = records.end;
     }
+    check_gap(storage, next..storage.records())
+}
 
-    fn check_gap(&self, gap: Range<u64>) -> Result<()> {
-        if gap.is_empty() {
-            return Ok(());
-        }
-        // NASA's library pads gaps in any compressed variable, but writes them only in a sparse
-        // one, so elsewhere they are lost records.
-        let is_sparse = self.sparse != Sparse::None;
-        ensure!(is_sparse, Damaged, "record {} is missing from its index", gap.start);
-        ensure!(!self.fill_is_lost, Damaged, "the value of its missing records is lost");
-        Ok(())
+fn check_gap(storage: &Storage, gap: Range<u64>) -> Result<()> {
+    if gap.is_empty() {
+        return Ok(());
     }
+    // NASA's library pads gaps in any compressed variable, but writes them only in a sparse one, so
+    // elsewhere they are lost records.
+    let is_sparse = storage.sparse() != Sparse::None;
+    ensure!(is_sparse, Damaged, "record {} is missing from its index", gap.start);
+    ensure!(!storage.common.fill_is_lost, Damaged, "the value of its missing records is lost");
+    Ok(())
 }
 
 /// What a VXR's entry links to.
@@ -143,7 +101,7 @@ struct Child {
 }
 
 struct Walk<'a, 'b> {
-    root: &'a IndexRoot,
+    storage: &'a Storage,
     reader: &'a mut Reader<'b>,
     heads: Heads,
     index: Index,
@@ -156,9 +114,9 @@ struct Walk<'a, 'b> {
 }
 
 impl<'a, 'b> Walk<'a, 'b> {
-    fn new(root: &'a IndexRoot, reader: &'a mut Reader<'b>, heads: Heads) -> Self {
+    fn new(storage: &'a Storage, reader: &'a mut Reader<'b>, heads: Heads) -> Self {
         Self {
-            root,
+            storage,
             reader,
             heads,
             index: Index { spare: Some(Vec::new()), ..Index::default() },
@@ -196,8 +154,9 @@ impl<'a, 'b> Walk<'a, 'b> {
         self.entry_count += entries.len();
         let most = limits::INDEX_ENTRIES;
         ensure!(self.entry_count <= most, Damaged, "its index is past the limit of {most} entries");
-        if at == self.root.vxr_head {
-            self.forecast = Forecast::announce(self.reader, at, &entries, self.root.stored_records);
+        if at == self.storage.vxr_head {
+            self.forecast =
+                Forecast::announce(self.reader, at, &entries, self.storage.stored_records);
         } else if let Some(forecast) = &mut self.forecast {
             forecast.note_vxr(self.reader, at);
         }
@@ -206,7 +165,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             let records = first.through(last).ok_or_else(|| {
                 error!(Damaged, "the VXR at {at} lists records {first} to {last}")
             })?;
-            let is_spare = records.start >= self.root.stored_records;
+            let is_spare = records.start >= self.storage.stored_records;
             let link_at = at + dialect.vxr_child_offset(vxr.capacity as u64, number);
             match self.visit(Child { records, at: child, link_at }, depth) {
                 Err(error) if error.is_damage() && is_spare => self.index.spare = None,
@@ -244,12 +203,13 @@ impl<'a, 'b> Walk<'a, 'b> {
             && before.link_at + self.reader.dialect.word() == child.link_at
             && length(&before.records) == length(&child.records)
             && child.at.0 < self.reader.file_size()
-            && child.records.end < self.root.stored_records
+            && child.records.end < self.storage.stored_records
     }
 
     fn add_block(&mut self, child: Child, start: &Start<Cvvr>) -> Result<()> {
         let Child { mut records, at, link_at } = child;
-        let IndexRoot { stored_records, record_bytes, .. } = *self.root;
+        let (stored_records, record_bytes) =
+            (self.storage.stored_records, self.storage.record_bytes());
         let (dialect, file_size) = (self.reader.dialect, self.reader.file_size());
         let (place, is_packed) = (start.place, start.is(Type::Cvvr));
         let is_block = is_packed || start.is(Type::Vvr);
@@ -286,7 +246,7 @@ impl<'a, 'b> Walk<'a, 'b> {
     }
 
     fn check_packed(&self, at: FileOffset, packed: u64, inflated: u64) -> Result<()> {
-        let compression = self.root.compression;
+        let compression = self.storage.compression();
         ensure!(compression != Compression::None, Damaged, "the block at {at} has no codec");
         let most = limits::INFLATED_BLOCK_BYTES;
         ensure!(inflated <= most, Damaged, "a block inflates past the limit of {} GiB", most >> 30);

@@ -1,10 +1,10 @@
 //! Looks for the damage that shows only when every record of a file is accounted for.
 
-use super::index::{Heads, IndexRoot};
+use super::index::whole_index;
 use super::reader::Reader;
 use super::windows::Pattern;
 use crate::base::bytes::cut_short;
-use crate::base::{Context, Extent, ReadAt, Result};
+use crate::base::{Extent, ReadAt, Result};
 use crate::cdf::{Header, check_disjoint};
 
 impl Header {
@@ -22,7 +22,7 @@ fn survey(header: &Header, reader: &mut Reader) -> Result<Vec<String>> {
     let mut places = descriptor_places(header);
     let indexed = if header.multi_file { &[] } else { header.variables.as_slice() };
     for variable in indexed {
-        match IndexRoot::of(header, variable).read(reader, Heads::All).about(variable.label()) {
+        match whole_index(reader, header, variable) {
             Ok(index) => {
                 places.extend(index.blocks.iter().map(|block| block.place));
                 places.extend(index.own_places());

@@ -48,13 +48,6 @@ impl From<&Block> for Planned {
     }
 }
 
-/// Records that have been encoded, and stored in the draft.
-struct Stored {
-    records: Range<u64>,
-    data: Extent,
-    is_packed: bool,
-}
-
 pub struct Planner<'a> {
     header: &'a Header,
     rewrite: &'a Rewrite<'a>,
@@ -91,8 +84,7 @@ impl<'a> Planner<'a> {
         for block in &planned {
             for_new_blocks.remove(block.records.clone());
         }
-        let stored = self.store_new(for_new_blocks, draft)?;
-        planned.extend(stored.into_iter().map(|stored| self.new_block(stored)));
+        planned.extend(self.store_new(for_new_blocks, draft)?);
         planned.sort_by_key(|block| block.records.start);
         Ok(planned)
     }
@@ -163,8 +155,8 @@ impl<'a> Planner<'a> {
         Ok(planned)
     }
 
-    fn new_block(&self, stored: Stored) -> Planned {
-        let Stored { records, data, is_packed } = stored;
+    /// `data` is what the draft has stored.
+    fn new_block(&self, records: Range<u64>, data: Extent, is_packed: bool) -> Planned {
         let dialect = self.header.dialect;
         let head = if is_packed { dialect.cvvr_head() } else { dialect.head() };
         let patches = vec![Patch { at: 0, from: data }];
@@ -172,11 +164,11 @@ impl<'a> Planner<'a> {
     }
 
     /// Stores the data of the new blocks.
-    fn store_new(&self, runs: RangeSet<u64>, draft: &mut Draft) -> Result<Vec<Stored>> {
+    fn store_new(&self, runs: RangeSet<u64>, draft: &mut Draft) -> Result<Vec<Planned>> {
         if self.compression() == Compression::None {
             let store = |records: Range<u64>| {
                 let data = self.store_plain(records.clone(), draft)?;
-                Ok(Stored { records, data, is_packed: false })
+                Ok(self.new_block(records, data, false))
             };
             return runs.into_iter().map(store).collect();
         }
@@ -197,7 +189,7 @@ impl<'a> Planner<'a> {
         runs: &[Range<u64>],
         compression: Compression,
         draft: &mut Draft,
-    ) -> Result<Vec<Stored>> {
+    ) -> Result<Vec<Planned>> {
         let old = &self.rewrite.old;
         let form = self.header.form(old);
         let encode = |records: &Range<u64>| {
@@ -209,7 +201,7 @@ impl<'a> Planner<'a> {
         let mut stored = Vec::with_capacity(runs.len());
         Parallel { threads: self.threads, ahead }.each(runs, encode, |records, data| {
             let Data { bytes, is_packed } = data?;
-            stored.push(Stored { records: records.clone(), data: draft.store(&bytes)?, is_packed });
+            stored.push(self.new_block(records.clone(), draft.store(&bytes)?, is_packed));
             Ok(())
         })?;
         Ok(stored)

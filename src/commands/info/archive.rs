@@ -8,14 +8,11 @@ use crate::dataset::stems;
 use crate::formats::json;
 use crate::time::iso;
 
+#[derive(Serialize)]
 pub struct ArchiveInfo {
     /// As the user gave it, without `@merged`.
+    #[serde(skip)]
     path: String,
-    facts: Facts,
-}
-
-#[derive(Serialize)]
-struct Facts {
     datasets: Vec<Listed>,
     warnings: Vec<String>,
 }
@@ -43,16 +40,15 @@ impl ArchiveInfo {
         });
         let failures = catalogue.failures.iter();
         let warnings = failures.map(|failure| format!("{}: {}", failure.below, failure.cause));
-        let facts = Facts { datasets: datasets.collect(), warnings: warnings.collect() };
-        Self { path: path.into(), facts }
+        Self { path: path.into(), datasets: datasets.collect(), warnings: warnings.collect() }
     }
 
     pub fn json(&self) -> String {
-        json::pretty(&json::of(&self.facts))
+        json::pretty(&json::of(self))
     }
 
     pub fn text(&self) -> String {
-        let (Facts { datasets, warnings }, mut page) = (&self.facts, Page::default());
+        let (Self { datasets, warnings, .. }, mut page) = (self, Page::default());
         page.line(&format!("{}/: {}", self.path, counted(datasets.len(), "dataset")));
         let row = |dataset: &Listed| {
             let (first, last) = (dataset.first[..10].into(), dataset.last[..10].into());
@@ -72,7 +68,7 @@ impl ArchiveInfo {
             purpose,
             command: format!("cdffs info {}", shell_word(&path)),
         };
-        let Some(Listed { path, last, .. }) = self.facts.datasets.first() else {
+        let Some(Listed { path, last, .. }) = self.datasets.first() else {
             let purpose =
                 "a CDF without a date in its name is in no dataset, and is named by itself";
             return vec![info(purpose, format!("{}/FILE.cdf", self.path))];

@@ -1,7 +1,5 @@
 //! The variables and time axes of a CDF or a view. Of the values, only units and times are read.
 
-use std::ops::Range;
-
 use serde_json::{Value as Json, json};
 
 use super::text::{Page, Suggestion, counted, omission, shell_word};
@@ -32,13 +30,7 @@ pub struct DatasetInfo<'a> {
 struct Found {
     units: Option<String>,
     /// Of an axis, if it has a time.
-    ends: Option<Ends>,
-}
-
-#[derive(Clone, Copy)]
-struct Ends {
-    first: i64,
-    last: i64,
+    ends: Option<[i64; 2]>,
 }
 
 impl<'a> DatasetInfo<'a> {
@@ -78,8 +70,8 @@ impl<'a> DatasetInfo<'a> {
             listed["time"] = variable.axis.as_deref().into();
             listed["description"] = variable.summary().into();
             if variable.is_axis() {
-                listed["first"] = found.ends.map(|ends| iso::format(ends.first)).into();
-                listed["last"] = found.ends.map(|ends| iso::format(ends.last)).into();
+                listed["first"] = found.ends.map(|[first, _]| iso::format(first)).into();
+                listed["last"] = found.ends.map(|[_, last]| iso::format(last)).into();
             }
         }
         facts["warnings"] = Json::from(self.warnings.clone());
@@ -141,8 +133,8 @@ impl<'a> DatasetInfo<'a> {
         let Some(axis) = variables.place_of_axis(example) else { return all };
         let choice = shell_word(&format!("--vars={}", example.name));
         all.push(suggest("a table", format!("convert {} out.csv {choice}", below("@nan"))));
-        if let Some(ends) = self.found[axis].ends {
-            let hour = below(&format!("@{}", &iso::format(ends.first)[..13]));
+        if let Some([first, _]) = self.found[axis].ends {
+            let hour = below(&format!("@{}", &iso::format(first)[..13]));
             let purpose = "one hour as a CDF; @FROM..TO takes any range";
             all.push(suggest(purpose, format!("convert {hour} out.cdf")));
         }
@@ -160,25 +152,23 @@ impl Found {
         if variable.is_axis() && !variable.is_sorted()? {
             warnings.push(format!("{}: its times are not sorted", variable.name));
         }
-        let ends = if variable.is_axis() { Ends::of(variable)? } else { None };
+        let ends = if variable.is_axis() { ends_of(variable)? } else { None };
         Ok(Self { units: dataset.units(variable)?, ends })
     }
 }
 
-impl Ends {
-    /// The first and the last record that has a time.
-    fn of(axis: &Variable) -> Result<Option<Self>> {
-        let times = axis.times().open()?;
-        let real_times = |step: u64| -> Result<Vec<i64>> {
-            let records: Range<u64> = step * STEP..axis.records.min((step + 1) * STEP);
-            Ok(read_times(&times, records)?.into_iter().filter(|&time| time != NAT).collect())
-        };
-        let steps = (0..axis.records.div_ceil(STEP)).map(real_times);
-        let has_answer = |times: &Result<Vec<i64>>| !times.as_ref().is_ok_and(Vec::is_empty);
-        let Some(start) = steps.clone().find(has_answer).transpose()? else { return Ok(None) };
-        let end = steps.rev().find(has_answer).transpose()?.unwrap_or_default();
-        Ok(start.first().zip(end.last()).map(|(&first, &last)| Self { first, last }))
-    }
+/// The times of the first and the last record that has one.
+fn ends_of(axis: &Variable) -> Result<Option<[i64; 2]>> {
+    let times = axis.times().open()?;
+    let real_times = |step: u64| -> Result<Vec<i64>> {
+        let records = step * STEP..axis.records.min((step + 1) * STEP);
+        Ok(read_times(&times, records)?.into_iter().filter(|&time| time != NAT).collect())
+    };
+    let steps = (0..axis.records.div_ceil(STEP)).map(real_times);
+    let has_answer = |times: &Result<Vec<i64>>| !times.as_ref().is_ok_and(Vec::is_empty);
+    let Some(start) = steps.clone().find(has_answer).transpose()? else { return Ok(None) };
+    let end = steps.rev().find(has_answer).transpose()?.unwrap_or_default();
+    Ok(start.first().zip(end.last()).map(|(&first, &last)| [first, last]))
 }
 
 fn variable_row(variable: &VariableSchema, found: &Found) -> [String; 6] {
@@ -199,8 +189,8 @@ fn variable_row(variable: &VariableSchema, found: &Found) -> [String; 6] {
     [variable.name.to_string(), ty, format!("[{}]", sizes.join(", ")), units, time, summary]
 }
 
-fn axis_row(axis: &VariableSchema, ends: Option<Ends>) -> [String; 4] {
+fn axis_row(axis: &VariableSchema, ends: Option<[i64; 2]>) -> [String; 4] {
     let brief = |time| iso::format(time).trim_end_matches('0').trim_end_matches('.').to_owned();
-    let [first, last] = ends.map(|ends| [ends.first, ends.last].map(brief)).unwrap_or_default();
+    let [first, last] = ends.map(|ends| ends.map(brief)).unwrap_or_default();
     [axis.name.to_string(), axis.records.to_string(), first, last]
 }

@@ -10,11 +10,11 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::Merge;
-use super::plan::{Stretch, Timeline};
-use crate::base::bytes::overlap;
+use super::plan::Timeline;
 use crate::base::{Error, Result};
 use crate::cache::{Chunk, Content, ContentRef, Pattern};
 use crate::dataset::retype::{Target, repeated};
+use crate::dataset::runs::Run;
 use crate::dataset::{Mask, refusal};
 
 /// A read that spans this many local files is worth starting threads for.
@@ -53,9 +53,9 @@ impl Joined {
     /// Fails if the variable's index is damaged in some file. Behind a network, looking would fetch
     /// every file, so there the read finds it. Any other failure is left for the read too.
     pub fn check_indexes(&self) -> Result<()> {
-        let check = |stretch: &Stretch| {
-            let member = &self.merge.plan.files[stretch.file];
-            let stored = self.index_in(stretch.file).map(|index| &member.summary.stored[index]);
+        let check = |run: &Run<usize>| {
+            let member = &self.merge.plan.files[run.source];
+            let stored = self.index_in(run.source).map(|index| &member.summary.stored[index]);
             match stored.map(|stored| stored.index_damage(&self.merge.caller)) {
                 Some(Ok(Some(problem))) => Err(refusal::for_damage(member.name(), &problem)),
                 _ => Ok(()),
@@ -64,7 +64,7 @@ impl Joined {
         if !self.merge.locality.is_local() {
             return Ok(());
         }
-        let check_all = || self.merge.map(&self.column.timeline.stretches, check).map(drop);
+        let check_all = || self.merge.map(&self.column.timeline.all, check).map(drop);
         self.index_check.get_or_init(check_all).clone()
     }
 
@@ -77,37 +77,27 @@ impl Joined {
     }
 
     /// A file's values under the mask and in the merge's form, unless it has none that are sound.
-    fn values_in(&self, stretch: &Stretch) -> Result<Option<ContentRef>> {
+    fn values_in(&self, run: &Run<usize>) -> Result<Option<ContentRef>> {
         let JoinedColumn { spoilt_files, mask, target, .. } = &self.column;
-        let summary = &self.merge.plan.files[stretch.file].summary;
-        let Some(index) = self.index_in(stretch.file) else { return Ok(None) };
-        let is_spoilt = spoilt_files.binary_search(&stretch.file).is_ok();
+        let summary = &self.merge.plan.files[run.source].summary;
+        let Some(index) = self.index_in(run.source) else { return Ok(None) };
+        let is_spoilt = spoilt_files.binary_search(&run.source).is_ok();
         if is_spoilt || summary.stored[index].records() == 0 {
             return Ok(None);
         }
         let own = summary.variable(&self.merge.caller, index).masked(*mask);
         let mut values = target.convert(&own);
         if target.description.record_varying && !own.record_varying {
-            let records = stretch.first + (stretch.merged.end - stretch.merged.start);
-            values = repeated(&values, records * self.record_bytes());
+            values = repeated(&values, run.records.end * self.record_bytes());
         }
         values.open().map(Some)
     }
 
     fn segments(&self, range: Range<u64>) -> Result<Vec<Segment>> {
-        let (stretches, size) = (&self.column.timeline.stretches, self.record_bytes());
-        let first = stretches.partition_point(|stretch| stretch.merged.end * size <= range.start);
         let mut segments = Vec::new();
-        for stretch in &stretches[first..] {
-            let merged = stretch.merged.start * size..stretch.merged.end * size;
-            let part = overlap(&merged, &range);
-            if part.is_empty() {
-                break;
-            }
-            let start = stretch.first * size + (part.start - merged.start);
-            let end = start + (part.end - part.start);
+        for (run, Range { start, end }) in self.column.timeline.parts(range, self.record_bytes()) {
             let mut own_end = start;
-            if let Some(values) = self.values_in(stretch)? {
+            if let Some(values) = self.values_in(run)? {
                 own_end = values.size().clamp(start, end);
                 segments.push(Segment { values, range: start..own_end });
             }

@@ -1,7 +1,7 @@
 //! Which records of which files make each time axis of a merge.
 
 use std::collections::BTreeMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::gather::Request;
@@ -11,35 +11,12 @@ use crate::base::{Context, Result};
 use crate::catalogue::choice::{Candidate, replacements};
 use crate::catalogue::order::{KeptRecords, Track, order};
 use crate::catalogue::span::Span;
+use crate::dataset::runs::Runs;
 use crate::dataset::schema::SourceRecords;
 use crate::time::iso;
 
-/// The records of one axis, from file after file.
-#[derive(Default)]
-pub struct Timeline {
-    pub stretches: Vec<Stretch>,
-}
-
-pub struct Stretch {
-    /// The file's place in the plan.
-    pub file: usize,
-    /// The number of the first record in that file.
-    pub first: u64,
-    /// The records' numbers in the merge.
-    pub merged: Range<u64>,
-}
-
-impl Timeline {
-    pub fn records(&self) -> u64 {
-        self.stretches.last().map_or(0, |stretch| stretch.merged.end)
-    }
-
-    pub fn push(&mut self, file: usize, records: Range<u64>) {
-        let start = self.records();
-        let merged = start..start + (records.end - records.start);
-        self.stretches.push(Stretch { file, first: records.start, merged });
-    }
-}
+/// The records of one axis, from file after file. A file is given by its index in the plan.
+pub type Timeline = Runs<usize>;
 
 #[derive(Default)]
 pub struct Plan {
@@ -60,9 +37,6 @@ struct Contributor<'a> {
     /// Whether it gives a record that is asked for.
     is_wanted: bool,
 }
-
-/// Records of a file, by its place among the contributors.
-type Runs = Vec<(usize, Range<u64>)>;
 
 /// `spare` describes the variables of a range that has no records.
 pub fn plan(
@@ -105,10 +79,8 @@ pub fn plan(
     }
     for (axis, runs) in runs {
         let mut timeline = Timeline::default();
-        for (contributor, records) in runs {
-            if let Some(file) = places[contributor] {
-                timeline.push(file, records);
-            }
+        for run in runs.all {
+            places[run.source].inspect(|&file| timeline.push(file, run.records));
         }
         plan.timelines.insert(axis, Arc::new(timeline));
     }
@@ -138,8 +110,8 @@ fn without_reissues<'a>(
                 format!("{name} is replaced by {better_name}, which has fewer records then");
             notes.warn(Topic::Reissues, warning);
         }
-        let said = said_times(request, member);
-        if member.span().is_some_and(|span| !span.meets(&said)) {
+        let name_time_range = &request.series.slots[member.slot].name_time_range;
+        if member.span().is_some_and(|span| !span.meets(name_time_range)) {
             warn_of_name(member, notes);
         }
     }
@@ -162,11 +134,11 @@ fn has_fewer_records(request: Request, better: &Member, replaced: &Member) -> Re
     Ok(count(better, replaced_count)?.is_none_or(|better_count| better_count < replaced_count))
 }
 
-/// Orders each axis, and gives each file its kept.
+/// Orders each axis, and tells each contributor what it keeps. Runs name contributors by index.
 fn share_out(
     request: Request,
     contributors: &mut [Contributor],
-) -> Result<BTreeMap<Arc<str>, Runs>> {
+) -> Result<BTreeMap<Arc<str>, Runs<usize>>> {
     // For each axis, the files that have it and its number in each.
     let mut by_axis: BTreeMap<Arc<str>, Vec<(usize, usize)>> = BTreeMap::new();
     for (place, contributor) in contributors.iter_mut().enumerate() {
@@ -194,20 +166,15 @@ fn share_out(
         for (&(place, number), share) in having.iter().zip(ordered.kept) {
             contributors[place].kept[number] = share;
         }
-        let mut runs = Runs::new();
+        let mut runs = Runs::default();
         for run in ordered.runs {
             let (place, number) = having[run.track];
             contributors[place].offer(request, number, run.records.clone())?;
-            runs.push((place, run.records));
+            runs.push(place, run.records);
         }
         all_runs.insert(name, runs);
     }
     Ok(all_runs)
-}
-
-/// When a file's name says that it lies.
-fn said_times(request: Request, member: &Member) -> RangeInclusive<i64> {
-    request.series.slots[member.slot].name_time_range.clone()
 }
 
 fn warn_of_name(member: &Member, notes: &mut Notes) {

@@ -208,7 +208,8 @@ impl Summary {
     }
 
     /// How many of these records have one of these times, counting no further than `most`.
-    /// `None` if a block of the axis fails to decode.
+    /// `None` if a block of the axis fails to decode. Once the axis has been summarised, this reads
+    /// only the stretches that hold such times.
     pub fn count_times(
         &self,
         caller: &Caller,
@@ -217,9 +218,22 @@ impl Summary {
         wanted: &RangeInclusive<i64>,
         most: u64,
     ) -> Result<Option<u64>> {
-        match count_times(&self.variable(caller, axis.place), records, wanted, most) {
+        let (axis, mut count) = (self.variable(caller, axis.place), 0);
+        let counted = axis.times().open().and_then(|times| {
+            axis.for_each_stretch(|stretch| {
+                let part = overlap(&stretch.records, &records);
+                let may_hold =
+                    stretch.least <= *wanted.end() && *wanted.start() <= stretch.greatest;
+                if may_hold && count < most && !part.is_empty() {
+                    let times = read_times(&times, part)?;
+                    count += times.iter().filter(|time| wanted.contains(time)).count() as u64;
+                }
+                Ok(())
+            })
+        });
+        match counted {
             Err(error) if error.is_damage() => Ok(None),
-            count => count.map(Some),
+            other => other.map(|()| Some(count.min(most))),
         }
     }
 
@@ -242,26 +256,6 @@ fn moments_of(axis: &Variable, records: Range<u64>) -> Result<Vec<Moment>> {
         }
     }
     Ok(moments)
-}
-
-/// Reads only the stretches that hold such times, once the axis has been summarised.
-fn count_times(
-    axis: &Variable,
-    records: Range<u64>,
-    wanted: &RangeInclusive<i64>,
-    most: u64,
-) -> Result<u64> {
-    let (times, mut count) = (axis.times().open()?, 0);
-    axis.for_each_stretch(|stretch| {
-        let part = overlap(&stretch.records, &records);
-        let may_hold = stretch.least <= *wanted.end() && *wanted.start() <= stretch.greatest;
-        if may_hold && count < most && !part.is_empty() {
-            count += read_times(&times, part)?.iter().filter(|time| wanted.contains(time)).count()
-                as u64;
-        }
-        Ok(())
-    })?;
-    Ok(count.min(most))
 }
 
 /// The first and last few of some times. It reads inwards from each end until it has them.

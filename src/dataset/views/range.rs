@@ -6,9 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::time_range::TimeRange;
-use crate::base::bytes::overlap;
+
 use crate::base::{Context, Id, Result};
 use crate::cache::{Chunk, Content, ContentRef};
+use crate::dataset::runs::Runs;
 use crate::dataset::times::read_times;
 use crate::dataset::values::{Dataset, Variable};
 
@@ -50,11 +51,11 @@ impl Dataset {
 }
 
 fn selected(mut variable: Variable, selection: Arc<Selection>) -> Variable {
-    if selection.count() == variable.records {
+    if selection.runs.records() == variable.records {
         return variable;
     }
     let record_bytes = variable.record_bytes();
-    variable.schema.records = selection.count();
+    variable.schema.records = selection.runs.records();
     variable.values = variable.values.rearranged(selection.id, move |values| {
         Arc::new(Selected { values, selection: selection.clone(), record_bytes })
     });
@@ -65,22 +66,14 @@ fn selected(mut variable: Variable, selection: Arc<Selection>) -> Variable {
 struct Selection {
     id: Id,
     /// In rising order.
-    runs: Vec<Run>,
-}
-
-/// Records that follow each other.
-struct Run {
-    /// The first one's number on the axis.
-    source: u64,
-    /// Their numbers in the selection.
-    selected: Range<u64>,
+    runs: Runs<()>,
 }
 
 impl Selection {
     /// Reads only the stretches that the range takes in part.
     fn of(axis: &Variable, range: TimeRange) -> Result<Self> {
         let times = axis.times();
-        let mut selection = Self { id: times.id.with(range), runs: Vec::new() };
+        let mut selection = Self { id: times.id.with(range), runs: Runs::default() };
         let times = times.open()?;
         axis.for_each_stretch(|stretch| {
             if !range.meets(stretch.least, stretch.greatest) {
@@ -88,32 +81,18 @@ impl Selection {
             }
             let has_both_ends = range.contains(stretch.least) && range.contains(stretch.greatest);
             if has_both_ends && stretch.timeless == 0 {
-                selection.push(stretch.records);
+                selection.runs.push((), stretch.records);
                 return Ok(());
             }
             let found = read_times(&times, stretch.records.clone())?;
             for (record, time) in stretch.records.zip(found) {
                 if range.contains(time) {
-                    selection.push(record..record + 1);
+                    selection.runs.push((), record..record + 1);
                 }
             }
             Ok(())
         })?;
         Ok(selection)
-    }
-
-    fn push(&mut self, records: Range<u64>) {
-        let (start, added) = (self.count(), records.end - records.start);
-        match self.runs.last_mut() {
-            Some(run) if run.source + (start - run.selected.start) == records.start => {
-                run.selected.end += added;
-            }
-            _ => self.runs.push(Run { source: records.start, selected: start..start + added }),
-        }
-    }
-
-    fn count(&self) -> u64 {
-        self.runs.last().map_or(0, |run| run.selected.end)
     }
 }
 
@@ -126,19 +105,13 @@ struct Selected {
 impl Selected {
     /// The ranges of `values` that make up these bytes.
     fn parts(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let (runs, size) = (&self.selection.runs, self.record_bytes);
-        let first = runs.partition_point(|run| run.selected.end * size <= bytes.start);
-        runs[first..].iter().map_while(move |run| {
-            let part = overlap(&(run.selected.start * size..run.selected.end * size), &bytes);
-            let skipped = (run.source - run.selected.start) * size;
-            (!part.is_empty()).then_some(part.start + skipped..part.end + skipped)
-        })
+        self.selection.runs.parts(bytes, self.record_bytes).map(|(_, part)| part)
     }
 }
 
 impl Content for Selected {
     fn size(&self) -> u64 {
-        self.selection.count() * self.record_bytes
+        self.selection.runs.records() * self.record_bytes
     }
 
     fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {

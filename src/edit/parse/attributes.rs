@@ -60,37 +60,12 @@ impl Scope {
     }
 }
 
-/// What `attribute_types` says of one attribute.
-enum StatedTypes<'a> {
-    /// The file has no `attribute_types`.
-    Kept,
-    Unstated,
-    ForAll(Node<'a>),
-    ForEach(Vec<Node<'a>>),
-}
-
-impl<'a> StatedTypes<'a> {
-    fn of(name: &str, types: Option<&Keys<'a>>) -> Self {
-        match types.map(|types| types.get(name)) {
-            None => Self::Kept,
-            Some(None) => Self::Unstated,
-            Some(Some(list)) if list.is_list() => Self::ForEach(list.items()),
-            Some(Some(&only)) => Self::ForAll(only),
-        }
-    }
-
-    fn of_entry(&self, number: usize, scope: Scope) -> Result<StatedType> {
-        let node = match self {
-            Self::Kept => return Ok(StatedType::Kept),
-            Self::Unstated => None,
-            Self::ForAll(node) => Some(node),
-            Self::ForEach(nodes) => nodes.get(number),
-        };
-        match node.filter(|node| !node.is_null()) {
-            Some(&node) => data_type(node).map(StatedType::Given),
-            None if matches!(scope, Scope::Declared { .. }) => Ok(StatedType::TextIsChar),
-            None => Ok(StatedType::Unstated),
-        }
+/// What `attribute_types` says of each of an attribute's `count` entries.
+fn type_nodes<'a>(types: &Keys<'a>, name: &str, count: usize) -> Vec<Node<'a>> {
+    match types.get(name) {
+        Some(list) if list.is_list() => list.items(),
+        Some(&for_all) => vec![for_all; count],
+        None => Vec::new(),
     }
 }
 
@@ -120,8 +95,7 @@ impl AttributeEditor<'_, '_> {
         let mut unnamed: HashMap<&str, &Shown> = shown.iter().map(|one| (&*one.key, one)).collect();
         let mut changed = Vec::new();
         for (name, node) in attributes.members("attributes")? {
-            let stated = StatedTypes::of(&name, types.as_ref());
-            if self.set(&name, node, unnamed.remove(name.as_str()), &stated)? {
+            if self.set(&name, node, unnamed.remove(name.as_str()), types.as_ref())? {
                 changed.push(name);
             }
         }
@@ -142,7 +116,7 @@ impl AttributeEditor<'_, '_> {
         name: &str,
         node: Node,
         old: Option<&Shown>,
-        types: &StatedTypes,
+        types: Option<&Keys>,
     ) -> Result<bool> {
         let locate = |error| node.locate(error);
         let (place, old_entries) = match old {
@@ -150,6 +124,7 @@ impl AttributeEditor<'_, '_> {
             None => (self.change.attribute(name, self.scope.is_global()).map_err(locate)?, &[][..]),
         };
         let entries = self.scope.entries_of(node);
+        let types = types.map(|types| type_nodes(types, name, entries.len()));
         let mut is_changed = false;
         for number in 0..entries.len().max(old_entries.len()) {
             let old = old_entries.get(number).copied().flatten();
@@ -157,7 +132,12 @@ impl AttributeEditor<'_, '_> {
                 None if old.is_none() => continue,
                 None => None,
                 Some(entry) => {
-                    let stated = types.of_entry(number, self.scope)?;
+                    let stated = match types.as_ref().map(|types| types.get(number)) {
+                        None => StatedType::Kept,
+                        Some(Some(&ty)) if !ty.is_null() => StatedType::Given(data_type(ty)?),
+                        _ if matches!(self.scope, Scope::Declared { .. }) => StatedType::TextIsChar,
+                        _ => StatedType::Unstated,
+                    };
                     let setting =
                         Setting { name, old, stated, variable: self.scope.variable_type() };
                     let Some(value) = setting.changed(entry)? else { continue };

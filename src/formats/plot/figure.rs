@@ -59,30 +59,15 @@ pub fn spectrogram_colours() -> Vec<Rgb> {
     (0..MAX_COLOURS).map(|step| colour(step).rgb().into()).collect()
 }
 
-pub struct Captions {
-    pub title: String,
-    /// The names of the dataset and the variable.
-    pub source: String,
-    pub quantity: String,
-    /// What the view hides.
-    pub note: Option<String>,
-}
-
-impl Captions {
-    pub fn of(dataset: &Dataset, variable: &Variable) -> Result<Self> {
-        let title = variable.summary().unwrap_or((*variable.name).into());
-        let source = match dataset.schema.global_text("Logical_source") {
-            Some(source) => format!("{source}: {}", variable.name),
-            None => variable.name.to_string(),
-        };
-        Ok(Self { title: title.into(), source, quantity: quantity(dataset, variable)?, note: None })
-    }
-}
-
 pub struct Figure {
-    pub captions: Captions,
+    title: String,
+    /// The names of the dataset and the variable.
+    source: String,
+    quantity: String,
+    /// What the view hides.
+    note: Option<String>,
     /// `None` if no record has a time.
-    pub timeline: Option<Timeline>,
+    timeline: Option<Timeline>,
 }
 
 fn style(size: f64, colour: &RGBColor, horizontal: HPos) -> TextStyle<'static> {
@@ -101,10 +86,24 @@ fn on_canvas(draw: impl FnOnce(&Area) -> Drawn) -> Result<Canvas> {
 }
 
 impl Figure {
+    pub fn new(
+        dataset: &Dataset,
+        variable: &Variable,
+        note: Option<String>,
+        timeline: Option<Timeline>,
+    ) -> Result<Self> {
+        let title = variable.summary().unwrap_or((*variable.name).into()).into();
+        let source = match dataset.schema.global_text("Logical_source") {
+            Some(source) => format!("{source}: {}", variable.name),
+            None => variable.name.to_string(),
+        };
+        Ok(Self { title, source, quantity: quantity(dataset, variable)?, note, timeline })
+    }
+
     pub fn lines(&self, lines: &Lines) -> Result<Canvas> {
         on_canvas(|area| {
             let ruler = lines.scale.map(|scale| scale.ruler()).unwrap_or_default();
-            self.frame(area, ruler, &self.captions.quantity)?;
+            self.frame(area, ruler, &self.quantity)?;
             let Some(scale) = &lines.scale else { return self.say_why_empty(area) };
             for (line, colour) in lines.lines.iter().zip(LINE_COLOURS) {
                 draw_line(area, line, scale, as_colour(colour))?;
@@ -132,19 +131,19 @@ impl Figure {
                 let at = (LEFT + (place / ROWS) as i32, BOTTOM - 1 - (place % ROWS) as i32);
                 area.draw_pixel(at, &colour_at(&colours, position))?;
             }
-            draw_colour_bar(area, scale, &self.captions.quantity)
+            draw_colour_bar(area, scale, &self.quantity)
         })
     }
 
     /// All but the data.
     fn frame(&self, area: &Area, ruler: Ruler, caption: &str) -> Drawn {
         let width = (WIDTH as i32 - LEFT - BORDER) as u32;
-        let title = fitted(&self.captions.title, TITLE_SIZE, width);
+        let title = fitted(&self.title, TITLE_SIZE, width);
         area.draw_text(&title, &style(TITLE_SIZE, &INK, HPos::Left), (LEFT, 18))?;
-        let source = fitted(&self.captions.source, SMALL_SIZE, width);
+        let source = fitted(&self.source, SMALL_SIZE, width);
         area.draw_text(&source, &style(SMALL_SIZE, &PALE_INK, HPos::Left), (LEFT, 41))?;
 
-        if let Some(note) = &self.captions.note {
+        if let Some(note) = &self.note {
             let at = (LEFT, HEIGHT as i32 - 16);
             area.draw_text(note, &style(SMALL_SIZE, &PALE_INK, HPos::Left), at)?;
         }

@@ -21,7 +21,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use budget::Reservation;
-use figure::{Captions, Figure};
+use figure::Figure;
 use lines::Lines;
 pub use png_file::SIZE;
 use records::{Numbers, Records};
@@ -112,9 +112,8 @@ fn note_on_limits(dataset: &Dataset, variable: &Variable) -> Result<Option<Strin
 fn draw(dataset: &Dataset, variable: &Variable) -> Result<Vec<u8>> {
     let axis = dataset.axis_of(variable).expect("a plotted variable has an axis");
     let records = Records::of(variable, &axis)?;
-    let captions =
-        Captions { note: note_on_limits(dataset, variable)?, ..Captions::of(dataset, variable)? };
-    let figure = Figure { captions, timeline: records.timeline };
+    let note = note_on_limits(dataset, variable)?;
+    let figure = Figure::new(dataset, variable, note, records.timeline)?;
     if is_spectrogram(variable) {
         let canvas = figure.spectrogram(&Spectrogram::of(dataset, variable, &records)?)?;
         return png_file::encode(&canvas, &figure::spectrogram_colours());
