@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::series::Entry;
+use super::series::DatedFile;
 use super::span::{Coverage, SpanIndex};
 use super::version::FileVersion;
 
@@ -24,13 +24,13 @@ pub fn count_to_open(versions: &[&FileVersion], opened: &[Condition]) -> usize {
     versions.partition_point(|&version| version >= next)
 }
 
-/// The places of the files that count in a slot: those of the highest version that has a whole
+/// The indexes of the files that count in a slot: those of the highest version that has a whole
 /// one, or else of the highest that can be read.
 pub fn counting_versions(versions: &[&FileVersion], opened: &[Condition]) -> Vec<usize> {
     for wanted in [Condition::Whole, Condition::Partial] {
-        let mut places = (0..opened.len()).filter(|&place| opened[place] == wanted).peekable();
-        if let Some(&first) = places.peek() {
-            return places.filter(|&place| versions[place] == versions[first]).collect();
+        let mut indexes = (0..opened.len()).filter(|&index| opened[index] == wanted).peekable();
+        if let Some(&first) = indexes.peek() {
+            return indexes.filter(|&index| versions[index] == versions[first]).collect();
         }
     }
     Vec::new()
@@ -38,7 +38,7 @@ pub fn counting_versions(versions: &[&FileVersion], opened: &[Condition]) -> Vec
 
 /// A file that may replace others, or be replaced.
 pub struct Candidate<'a> {
-    pub entry: &'a Entry,
+    pub entry: &'a DatedFile,
     /// The index of its slot. Files that count in one slot are copies.
     pub slot: usize,
     /// Of its longest axis. `None` if it has no time.
@@ -65,18 +65,18 @@ impl Candidate<'_> {
     }
 }
 
-/// For each file, the place of the better one that holds most of its span, if it gives nothing.
+/// For each file, the index of the better one that holds most of its span, if it gives nothing.
 pub fn replacements(candidates: &[Candidate]) -> Vec<Option<usize>> {
     let mut best_first: Vec<usize> = (0..candidates.len()).collect();
-    best_first.sort_by_cached_key(|&place| candidates[place].rank());
+    best_first.sort_by_cached_key(|&index| candidates[index].rank());
     let mut replaced_by = vec![None; candidates.len()];
     let mut counting = SpanIndex::default();
-    for (rank, &place) in best_first.iter().enumerate() {
-        let candidate = &candidates[place];
+    for (rank, &index) in best_first.iter().enumerate() {
+        let candidate = &candidates[index];
         let Some(span) = candidate.coverage.map(|coverage| coverage.span) else { continue };
         let overlapping = counting.overlapping(span).map(|(rank, _)| rank);
         match overlapping.filter(|&rank| candidates[best_first[rank]].replaces(candidate)).min() {
-            Some(better) => replaced_by[place] = Some(best_first[better]),
+            Some(better) => replaced_by[index] = Some(best_first[better]),
             None => counting.insert(rank, span),
         }
     }

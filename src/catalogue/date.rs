@@ -20,7 +20,7 @@ impl Period {
 }
 
 /// A period, and the text after it.
-type Parsed<'a> = Option<(Period, &'a str)>;
+type ParsedPeriod<'a> = Option<(Period, &'a str)>;
 
 pub fn count_digits(text: &str) -> usize {
     text.bytes().take_while(u8::is_ascii_digit).count()
@@ -51,7 +51,7 @@ fn months(year: i64, first: i64, count: i64) -> Option<Period> {
 }
 
 /// `20190301` or `2019-03-01`, with any time of day.
-pub fn calendar_date(text: &str) -> Parsed<'_> {
+pub fn calendar_date(text: &str) -> ParsedPeriod<'_> {
     let (year, rest) = year(text)?;
     let separator = if rest.starts_with('-') { "-" } else { "" };
     let (month, rest) = number(rest.strip_prefix(separator)?, 2)?;
@@ -63,7 +63,7 @@ pub fn calendar_date(text: &str) -> Parsed<'_> {
     (count_digits(rest) == 0).then_some((date, rest))
 }
 
-fn day_of_year(text: &str) -> Parsed<'_> {
+fn day_of_year(text: &str) -> ParsedPeriod<'_> {
     let (year, rest) = year(text)?;
     let (count, rest) = number(rest, 3)?;
     let whole_year = months(year, 1, 12)?;
@@ -72,7 +72,7 @@ fn day_of_year(text: &str) -> Parsed<'_> {
 }
 
 /// `2019060` with a time of day.
-pub fn day_of_year_and_time(text: &str) -> Parsed<'_> {
+pub fn day_of_year_and_time(text: &str) -> ParsedPeriod<'_> {
     let (date, rest) = day_of_year(text)?;
     // Only the count of digits tells `2019060120000` from a date of the calendar.
     if !count_digits(rest).is_multiple_of(2) {
@@ -82,7 +82,7 @@ pub fn day_of_year_and_time(text: &str) -> Parsed<'_> {
 }
 
 /// `2019q1`.
-pub fn quarter(text: &str) -> Parsed<'_> {
+pub fn quarter(text: &str) -> ParsedPeriod<'_> {
     let (year, rest) = year(text)?;
     let rest = rest.strip_prefix(['_', '-']).unwrap_or(rest);
     let (quarter, rest) = number(rest.strip_prefix('q')?, 1)?;
@@ -94,7 +94,7 @@ pub fn quarter(text: &str) -> Parsed<'_> {
 
 /// `2019`, `201903` or `2019060`. They are too easily mistaken to count anywhere but last, or
 /// before the version. A day of the year may have an hour or an orbit's number in between.
-pub fn short_date(text: &str) -> Parsed<'_> {
+pub fn short_date(text: &str) -> ParsedPeriod<'_> {
     let (year, after_year) = year(text)?;
     let (period, rest) = match count_digits(after_year) {
         0 => (months(year, 1, 12)?, after_year),
@@ -119,7 +119,8 @@ pub fn short_date(text: &str) -> Parsed<'_> {
 /// The period that a directory stands for, by its name and the period of the one above it: `2019`,
 /// `2019/03/05`, `2019/064`, `201903`, `2019-03` or `20190305`. Any other is as the one above it.
 pub fn of_directory(above: Option<Period>, name: &str) -> Option<Period> {
-    let whole = |parsed: Parsed| parsed.filter(|(_, rest)| rest.is_empty()).map(|(own, _)| own);
+    let whole =
+        |parsed: ParsedPeriod| parsed.filter(|(_, rest)| rest.is_empty()).map(|(own, _)| own);
     let parse = |text: &str| whole(calendar_date(text)).or_else(|| whole(short_date(text)));
     let digits = name.replace(['-', '_'], "");
     let Some(above) = above else { return parse(&digits) };
@@ -136,7 +137,7 @@ pub fn of_directory(above: Option<Period>, name: &str) -> Option<Period> {
 
 /// What follows a date, if it is surely a time of day. Digits after a `_` may as well be an orbit
 /// or a version.
-fn time_of_day(date: Period, text: &str) -> Parsed<'_> {
+fn time_of_day(date: Period, text: &str) -> ParsedPeriod<'_> {
     let is_separated = text.starts_with(['_', '-']);
     let has_hyphen = text.starts_with('-');
     let text = text.strip_prefix(['t', '_', '-']).unwrap_or(text);
@@ -165,8 +166,8 @@ fn read_clock(digits: &str) -> Option<(i64, i64)> {
     // An end can be the 24th hour, and a leap second is the 60th.
     const FIELDS: [(i64, i64); 3] = [(24, 3600 * SECOND), (59, 60 * SECOND), (60, SECOND)];
     let (mut offset, mut rest) = (0, digits);
-    for (most, unit) in FIELDS {
-        let (value, after) = number(rest, 2).filter(|(value, _)| *value <= most)?;
+    for (max, unit) in FIELDS {
+        let (value, after) = number(rest, 2).filter(|(value, _)| *value <= max)?;
         (offset, rest) = (offset + value * unit, after);
         if rest.is_empty() {
             return (offset <= DAY).then_some((offset, unit));

@@ -27,8 +27,8 @@ pub struct Track<'a> {
 
 /// Records of one file that follow each other in the merge.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Run {
-    /// The place of the file's track.
+pub struct TrackRun {
+    /// The index of the file's track.
     pub track: usize,
     pub records: Range<u64>,
 }
@@ -45,14 +45,14 @@ pub struct KeptRecords {
 }
 
 pub struct Order {
-    pub runs: Vec<Run>,
+    pub runs: Vec<TrackRun>,
     /// For each track.
     pub kept: Vec<KeptRecords>,
 }
 
 /// Records of a track that no other file's come between.
 #[derive(Default)]
-struct Stretch {
+struct KeptStretch {
     /// The time that places it.
     time: Option<Moment>,
     runs: Vec<Range<u64>>,
@@ -63,39 +63,39 @@ pub fn order(
     tracks: &[Track],
     read: impl Fn(usize, Range<u64>) -> Result<Vec<Moment>>,
 ) -> Result<Order> {
-    let span_of = |place: usize| match tracks[place].coverage {
+    let span_of = |index: usize| match tracks[index].coverage {
         Some(coverage) => coverage.span,
-        None => Span::between(tracks[place].date, tracks[place].date),
+        None => Span::between(tracks[index].date, tracks[index].date),
     };
     let mut by_span: Vec<usize> = (0..tracks.len()).collect();
-    by_span.sort_by_key(|&place| span_of(place));
+    by_span.sort_by_key(|&index| span_of(index));
     let outranking = Outranking::of(tracks);
     let mut last_kept: HashMap<&FileVersion, Moment> = HashMap::default();
     let mut kept = vec![KeptRecords::default(); tracks.len()];
     let mut placed = Vec::with_capacity(tracks.len());
-    for place in by_span {
-        let track = &tracks[place];
-        let start = span_of(place).first;
+    for index in by_span {
+        let track = &tracks[index];
+        let start = span_of(index).first;
         let taken = outranking.spans_over(track);
         let after = last_kept.get(track.version).copied().filter(|&last| start <= last);
         let is_near_name = track.coverage.is_some_and(|coverage| coverage.is_near_name);
         match track.coverage {
             Some(coverage) if is_near_name && (after.is_some() || !taken.is_empty()) => {
                 let mut cutter = Cutter { taken, after, ..Cutter::default() };
-                cutter.cut(coverage, track.records, |records| read(place, records))?;
-                kept[place] = cutter.kept;
-                for Stretch { time, runs } in cutter.stretches {
-                    let runs = runs.into_iter().map(|records| Run { track: place, records });
+                cutter.cut(coverage, track.records, |records| read(index, records))?;
+                kept[index] = cutter.kept;
+                for KeptStretch { time, runs } in cutter.stretches {
+                    let runs = runs.into_iter().map(|records| TrackRun { track: index, records });
                     placed.extend(runs.map(|run| (time.unwrap_or(start), run)));
                 }
             }
             coverage => {
                 let times = coverage.map(|coverage| coverage.first_and_last);
-                kept[place] = KeptRecords { records: track.records, times, lost: 0 };
-                placed.push((start, Run { track: place, records: 0..track.records }));
+                kept[index] = KeptRecords { records: track.records, times, lost: 0 };
+                placed.push((start, TrackRun { track: index, records: 0..track.records }));
             }
         }
-        if let Some(Span { last, .. }) = kept[place].times.filter(|_| is_near_name) {
+        if let Some(Span { last, .. }) = kept[index].times.filter(|_| is_near_name) {
             let latest = last_kept.entry(track.version).or_insert(last);
             *latest = last.max(*latest);
         }
@@ -157,10 +157,10 @@ impl<'a> Outranking<'a> {
     fn of(tracks: &'a [Track]) -> Self {
         let lowest = tracks.iter().map(|track| track.version).min();
         let mut spans = SpanIndex::default();
-        for (place, track) in tracks.iter().enumerate() {
+        for (index, track) in tracks.iter().enumerate() {
             let coverage = track.coverage.filter(|coverage| coverage.is_near_name);
             if let Some(coverage) = coverage.filter(|_| Some(track.version) != lowest) {
-                spans.insert(place, coverage.span);
+                spans.insert(index, coverage.span);
             }
         }
         Self { tracks, spans }
@@ -195,7 +195,7 @@ struct Cutter {
     after: Option<Moment>,
     /// How many of `taken` lie before the last stretch.
     passed: usize,
-    stretches: Vec<Stretch>,
+    stretches: Vec<KeptStretch>,
     kept: KeptRecords,
     /// The first record whose fate is open.
     undecided: u64,
@@ -209,7 +209,7 @@ impl Cutter {
         records: u64,
         read: impl Fn(Range<u64>) -> Result<Vec<Moment>>,
     ) -> Result<()> {
-        self.stretches.push(Stretch::default());
+        self.stretches.push(KeptStretch::default());
         for step in steps(0..records, TIMES_AT_ONCE) {
             if self.after.is_none() && self.taken.is_empty() {
                 self.note_time(coverage.first_and_last.last);
@@ -240,14 +240,14 @@ impl Cutter {
             return;
         }
         if passed > self.passed && self.kept.times.is_some() {
-            self.stretches.push(Stretch::default());
+            self.stretches.push(KeptStretch::default());
         }
         self.passed = self.passed.max(passed);
         self.note_time(time);
         self.keep_until(record + 1);
     }
 
-    fn stretch(&mut self) -> &mut Stretch {
+    fn stretch(&mut self) -> &mut KeptStretch {
         self.stretches.last_mut().expect("there is always a stretch")
     }
 
@@ -276,7 +276,7 @@ mod tests {
 
     const STRAY: i64 = 9 * DAY;
 
-    /// Each record of the merge as its file's place and its time.
+    /// Each record of the merge as its file's index and its time.
     fn merged(files: &[(u32, &[i64])]) -> Vec<(usize, i64)> {
         let moments = |file: usize| files[file].1.iter().map(|&time| Moment::from(time));
         let entries: Vec<_> =

@@ -12,7 +12,7 @@ use crate::time::DAY;
 
 /// A CDF below some directory, whose name has a date or is a master's.
 #[derive(Debug)]
-pub struct Entry {
+pub struct DatedFile {
     /// Its path below that directory.
     pub below: String,
     pub name: FileName,
@@ -26,7 +26,7 @@ pub struct Entry {
 #[derive(Debug)]
 pub struct Slot {
     /// From the highest version down.
-    pub files: Vec<Arc<Entry>>,
+    pub files: Vec<Arc<DatedFile>>,
     pub dates: Dates,
     /// When the names say that the records lie. The last date is taken to last the usual step.
     pub name_time_range: RangeInclusive<i64>,
@@ -57,12 +57,12 @@ impl Slot {
     }
 }
 
-fn dates_of(file: &Entry) -> Dates {
+fn dates_of(file: &DatedFile) -> Dates {
     file.name.dates.expect("a series holds no master")
 }
 
 /// What the names in one slot share.
-fn slot_key(file: &Entry) -> (Dates, &[u64], &str, &str, Option<&FileVersion>) {
+fn slot_key(file: &DatedFile) -> (Dates, &[u64], &str, &str, Option<&FileVersion>) {
     let FileName { counters, counted, kind, version, is_version_marked, .. } = &file.name;
     (dates_of(file), counters, counted, kind, (!is_version_marked).then_some(version))
 }
@@ -76,7 +76,7 @@ fn usual_step(starts: &[i64]) -> i64 {
 
 impl Series {
     /// `files` have dates, and there is at least one.
-    fn new(mut files: Vec<Arc<Entry>>) -> Self {
+    fn new(mut files: Vec<Arc<DatedFile>>) -> Self {
         files.sort_by(|a, b| {
             let highest_first = || b.name.version.cmp(&a.name.version);
             slot_key(a).cmp(&slot_key(b)).then_with(highest_first).then(a.below.cmp(&b.below))
@@ -108,14 +108,14 @@ impl Series {
         Self { dataset, slots, other_kinds: Vec::new(), is_listed: true }
     }
 
-    /// The places of the slots whose names could hold one of these times.
+    /// The indexes of the slots whose names could hold one of these times.
     pub fn could_hold(&self, times: &RangeInclusive<i64>) -> impl Iterator<Item = usize> {
         let first = self.slots.partition_point(|slot| slot.reach < *times.start());
         let end = self.slots.partition_point(|slot| slot.name_time_range.start() <= times.end());
-        (first..end).filter(|&place| self.slots[place].latest_time() >= *times.start())
+        (first..end).filter(|&index| self.slots[index].latest_time() >= *times.start())
     }
 
-    /// The place of the last slot that is dated no later than a time, or else of the first.
+    /// The index of the last slot that is dated no later than a time, or else of the first.
     pub fn nearest(&self, time: i64) -> usize {
         self.slots.partition_point(|slot| slot.dates.start <= time).saturating_sub(1)
     }
@@ -136,13 +136,13 @@ impl Series {
 pub struct Datasets {
     by_name: BTreeMap<String, Series>,
     /// By dataset, from the highest version down.
-    masters: BTreeMap<String, Vec<Arc<Entry>>>,
+    masters: BTreeMap<String, Vec<Arc<DatedFile>>>,
 }
 
 impl Datasets {
-    pub fn of(entries: Vec<Entry>) -> Self {
+    pub fn of(entries: Vec<DatedFile>) -> Self {
         let mut datasets = Self::default();
-        let mut dated: BTreeMap<String, Vec<Arc<Entry>>> = BTreeMap::new();
+        let mut dated: BTreeMap<String, Vec<Arc<DatedFile>>> = BTreeMap::new();
         for entry in entries {
             let is_master = entry.name.dates.is_none();
             let group = if is_master { &mut datasets.masters } else { &mut dated };
@@ -176,12 +176,12 @@ impl Datasets {
     }
 
     /// A dataset's master files, from the highest version down.
-    pub fn masters(&self, dataset: &str) -> &[Arc<Entry>] {
+    pub fn masters(&self, dataset: &str) -> &[Arc<DatedFile>] {
         self.masters.get(dataset).map_or(&[], Vec::as_slice)
     }
 }
 
-fn kinds_share_a_date(files: &[Arc<Entry>]) -> bool {
+fn kinds_share_a_date(files: &[Arc<DatedFile>]) -> bool {
     let dated: BTreeSet<_> = files.iter().map(|f| (dates_of(f).start, &f.name.kind)).collect();
     dated.iter().zip(dated.iter().skip(1)).any(|(one, next)| one.0 == next.0)
 }
@@ -189,10 +189,10 @@ fn kinds_share_a_date(files: &[Arc<Entry>]) -> bool {
 /// The series of the bare name, and that of each kind with its name.
 fn split_into_kinds(
     name: &str,
-    files: Vec<Arc<Entry>>,
+    files: Vec<Arc<DatedFile>>,
     taken: &mut BTreeSet<String>,
 ) -> (Series, Vec<(String, Series)>) {
-    let mut by_kind: BTreeMap<&str, Vec<Arc<Entry>>> = BTreeMap::new();
+    let mut by_kind: BTreeMap<&str, Vec<Arc<DatedFile>>> = BTreeMap::new();
     for file in &files {
         by_kind.entry(&file.name.kind).or_default().push(file.clone());
     }
@@ -220,10 +220,10 @@ pub mod tests {
     use super::*;
     use crate::time::iso;
 
-    pub fn entry(below: &str) -> Entry {
+    pub fn entry(below: &str) -> DatedFile {
         let file_name = OsString::from(format!("{}.cdf", below.rsplit('/').next().unwrap()));
         let name = FileName::parse(&file_name).unwrap();
-        Entry { below: below.into(), name, directory: 0, file_name, is_link: false }
+        DatedFile { below: below.into(), name, directory: 0, file_name, is_link: false }
     }
 
     fn datasets(names: &[&str]) -> Datasets {

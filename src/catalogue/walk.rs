@@ -1,6 +1,7 @@
 //! The names below a directory as one caller sees them, and whether they still hold.
 //!
-//! A walk looks at no plain CDF, and opens none.
+//! An archive can have a million files, so a walk opens none, and has a `stat` only of links and
+//! directories.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +13,7 @@ use foldhash::HashSet;
 use super::date::{self, Period};
 use super::name::FileName;
 use super::prune;
-use super::series::{Datasets, Entry};
+use super::series::{Datasets, DatedFile};
 use crate::base::{Error, Id, Result};
 use crate::cache::{MetadataCache, Weigh};
 use crate::store::watch::Watch;
@@ -32,7 +33,7 @@ pub enum Scope {
 }
 
 /// A directory that cannot be listed for a lasting reason, and may hold files of any dataset.
-pub struct Failure {
+pub struct ListingFailure {
     /// Its path below the top directory.
     pub below: String,
     /// The dates that its path stands for, if any.
@@ -42,7 +43,7 @@ pub struct Failure {
 
 pub struct Catalogue {
     pub datasets: Datasets,
-    pub failures: Vec<Failure>,
+    pub failures: Vec<ListingFailure>,
     pub locality: Locality,
     archive: Archive,
     caller: Caller,
@@ -59,7 +60,7 @@ struct DirectorySymlink {
     target: Option<(PathBuf, FileId)>,
 }
 
-/// Whether an error is a fact about a name, and no passing fault of the storage.
+/// Whether an error says something lasting of a name, and is no passing fault of the storage.
 pub fn is_lasting(error: &Error) -> bool {
     error.is_unreachable() || error.is_damage() || error.leads_nowhere()
 }
@@ -135,13 +136,13 @@ impl Catalogue {
         self.archive.child(&self.caller, &self.directories[directory], name)
     }
 
-    /// Looks at one of its files now, following any link.
-    pub fn find(&self, entry: &Entry) -> Result<ResolvedPath> {
+    /// Resolves one of its files now, following any link.
+    pub fn find(&self, entry: &DatedFile) -> Result<ResolvedPath> {
         self.child(entry.directory, &entry.file_name)
     }
 
     /// The directory that one of its files lies in.
-    pub fn directory_of(&self, entry: &Entry) -> &ResolvedPath {
+    pub fn directory_of(&self, entry: &DatedFile) -> &ResolvedPath {
         &self.directories[entry.directory]
     }
 }
@@ -153,7 +154,7 @@ struct Walker {
     prefixes: Vec<String>,
     /// Links can lead to one directory in ways that multiply.
     seen: HashSet<PathBuf>,
-    entries: Vec<Entry>,
+    entries: Vec<DatedFile>,
 }
 
 impl Walker {
@@ -195,7 +196,7 @@ impl Walker {
     /// Whether the files that were found show that directories are named for their dates.
     fn dates_are_trusted(&self) -> bool {
         let periods: Vec<_> = self.prefixes.iter().map(|prefix| prune::period_of(prefix)).collect();
-        let is_misplaced = |entry: &Entry| match (entry.name.dates, periods[entry.directory]) {
+        let is_misplaced = |entry: &DatedFile| match (entry.name.dates, periods[entry.directory]) {
             (Some(dates), Some(period)) => prune::is_misplaced(dates.start, period),
             _ => false,
         };
@@ -232,7 +233,7 @@ impl Walker {
         }
         let below = format!("{}{}", self.prefixes[directory], name.display());
         let parsed = FileName::parse(&name);
-        let entry = |parsed, below, is_link| Entry {
+        let entry = |parsed, below, is_link| DatedFile {
             below,
             name: parsed,
             directory,
@@ -290,7 +291,7 @@ impl Walker {
         }
         if !below.split('/').any(is_system_directory) {
             let period = prune::period_of(&below);
-            self.catalogue.failures.push(Failure { below, period, cause });
+            self.catalogue.failures.push(ListingFailure { below, period, cause });
         }
         Ok(())
     }

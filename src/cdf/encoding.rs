@@ -6,7 +6,7 @@ use super::{DataType, Scalar};
 use crate::base::{Result, ensure, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Family {
+enum NumberFormat {
     Little,
     Big,
     /// Big-endian integers and little-endian floats, as NASA's library has it for one encoding.
@@ -19,33 +19,33 @@ enum Family {
 pub struct Encoding {
     pub code: i32,
     pub name: &'static str,
-    family: Family,
+    family: NumberFormat,
 }
 
 impl Encoding {
-    pub const IBMPC: Self = Self { code: 6, name: "ibmpc", family: Family::Little };
+    pub const IBMPC: Self = Self { code: 6, name: "ibmpc", family: NumberFormat::Little };
 
     pub fn from_code(code: i32) -> Option<Self> {
         let (name, family) = match code {
-            1 => ("network", Family::Big),
-            2 => ("sun", Family::Big),
-            3 => ("vax", Family::VaxD),
-            4 => ("decstation", Family::Little),
-            5 => ("sgi", Family::Big),
+            1 => ("network", NumberFormat::Big),
+            2 => ("sun", NumberFormat::Big),
+            3 => ("vax", NumberFormat::VaxD),
+            4 => ("decstation", NumberFormat::Little),
+            5 => ("sgi", NumberFormat::Big),
             6 => return Some(Self::IBMPC),
-            7 => ("ibmrs", Family::Big),
-            9 => ("ppc", Family::Big),
-            11 => ("hp", Family::Big),
-            12 => ("next", Family::Big),
-            13 => ("alphaosf1", Family::Little),
-            14 => ("alphavmsd", Family::VaxD),
-            15 => ("alphavmsg", Family::VaxG),
-            16 => ("alphavmsi", Family::Little),
-            17 => ("arm_little", Family::Little),
-            18 => ("arm_big", Family::Mixed),
-            19 => ("ia64vmsi", Family::Little),
-            20 => ("ia64vmsd", Family::VaxD),
-            21 => ("ia64vmsg", Family::VaxG),
+            7 => ("ibmrs", NumberFormat::Big),
+            9 => ("ppc", NumberFormat::Big),
+            11 => ("hp", NumberFormat::Big),
+            12 => ("next", NumberFormat::Big),
+            13 => ("alphaosf1", NumberFormat::Little),
+            14 => ("alphavmsd", NumberFormat::VaxD),
+            15 => ("alphavmsg", NumberFormat::VaxG),
+            16 => ("alphavmsi", NumberFormat::Little),
+            17 => ("arm_little", NumberFormat::Little),
+            18 => ("arm_big", NumberFormat::Mixed),
+            19 => ("ia64vmsi", NumberFormat::Little),
+            20 => ("ia64vmsd", NumberFormat::VaxD),
+            21 => ("ia64vmsg", NumberFormat::VaxG),
             _ => return None,
         };
         Some(Self { code, name, family })
@@ -55,14 +55,14 @@ impl Encoding {
     pub fn form(self, ty: DataType) -> Form {
         let scalar = ty.scalar();
         let vax = match (self.family, scalar) {
-            (Family::VaxD | Family::VaxG, Scalar::Real(4)) => Some(Float::F),
-            (Family::VaxD, Scalar::Real(_)) => Some(Float::D),
-            (Family::VaxG, Scalar::Real(_)) => Some(Float::G),
+            (NumberFormat::VaxD | NumberFormat::VaxG, Scalar::Real(4)) => Some(Float::F),
+            (NumberFormat::VaxD, Scalar::Real(_)) => Some(Float::D),
+            (NumberFormat::VaxG, Scalar::Real(_)) => Some(Float::G),
             _ => None,
         };
         let swap = match (self.family, scalar) {
-            (Family::Mixed, Scalar::Real(_)) => 1,
-            (Family::Big | Family::Mixed, _) => scalar.size(),
+            (NumberFormat::Mixed, Scalar::Real(_)) => 1,
+            (NumberFormat::Big | NumberFormat::Mixed, _) => scalar.size(),
             _ => 1,
         };
         // Loose characters are one string, however many they are.

@@ -1,7 +1,7 @@
 //! What a file is, by its first bytes, and the compression around a whole CDF.
 
 use super::Compression;
-use super::read::{Pattern, Reader};
+use super::read::{RecordReader, WindowSizes};
 use super::record::{Ccr, Dialect, FileOffset, Type};
 use crate::base::bytes::cut_short;
 use crate::base::{Extent, ReadAt, Result, ensure, error, limits};
@@ -91,9 +91,9 @@ impl ReadAt for AfterMagic<'_> {
 
 impl Packed {
     fn read(bytes: &dyn ReadAt, dialect: Dialect) -> Result<Self> {
-        let mut reader = Reader::new(bytes, dialect, Pattern::FEW);
+        let mut reader = RecordReader::new(bytes, dialect, WindowSizes::FEW);
         let start = reader.start::<Ccr>(FileOffset::FIRST)?;
-        let (ccr, head) = (start.place, dialect.ccr_head());
+        let (ccr, head) = (start.extent, dialect.ccr_head());
         ensure!(start.is(Type::Ccr) && ccr.size >= head, Damaged, "there is no CCR at 0x8");
         if ccr.end() > bytes.size() {
             return Err(cut_short(bytes.size()));
@@ -108,8 +108,8 @@ impl Packed {
 }
 
 pub fn check_inflated_size(size: u64) -> Result<()> {
-    let most = limits::INFLATED_FILE_BYTES;
-    ensure!(size <= most, Damaged, "the file inflates past the limit of {} GiB", most >> 30);
+    let max = limits::INFLATED_FILE_BYTES;
+    ensure!(size <= max, Damaged, "the file inflates past the limit of {} GiB", max >> 30);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! All that a CDF says of itself, with the place of every record. A save edits a copy of it.
+//! All that a CDF says of itself, with the extent of every record. A save edits a copy of it.
 
 use std::borrow::Cow;
 
@@ -43,7 +43,7 @@ pub struct Header {
     pub eof: u64,
     /// The GDR's count of rVariable records, which can differ from every variable's.
     pub r_records: u64,
-    /// Like every place, `None` until the record is saved.
+    /// Like every record's extent, `None` until the record is saved.
     pub cdr: Option<Extent>,
     pub gdr: Option<Extent>,
     /// rVariables and then zVariables, each by number.
@@ -78,7 +78,7 @@ pub struct Owner {
 
 #[derive(Clone)]
 pub struct Variable {
-    pub place: Option<Extent>,
+    pub extent: Option<Extent>,
     pub name: Vec<u8>,
     pub owner: Owner,
     pub ty: DataType,
@@ -106,7 +106,7 @@ pub struct Variable {
 
 #[derive(Clone)]
 pub struct Attribute {
-    pub place: Option<Extent>,
+    pub extent: Option<Extent>,
     pub name: Vec<u8>,
     pub is_global: bool,
     /// In the order of the file's lists.
@@ -115,7 +115,7 @@ pub struct Attribute {
 
 #[derive(Clone)]
 pub struct Entry {
-    pub place: Option<Extent>,
+    pub extent: Option<Extent>,
     pub owner: Owner,
     pub value: Value,
 }
@@ -153,7 +153,7 @@ impl Variable {
     /// A zVariable without records.
     pub fn new(name: Vec<u8>, ty: DataType, elements: u32, dims: Vec<u32>) -> Self {
         Self {
-            place: None,
+            extent: None,
             name,
             owner: Owner { is_z: true, number: 0 },
             ty,
@@ -198,12 +198,12 @@ impl Variable {
     /// Whether this many records are within the limits.
     pub fn check_size(&self, records: u64) -> Result<()> {
         let record = self.record_bytes();
-        let most = limits::RECORD_BYTES;
-        ensure!(record <= most, Damaged, "a record is past the limit of {} GiB", most >> 30);
-        let most = limits::RECORDS;
-        ensure!(records <= most, Damaged, "{records} records are past the limit of {most}");
-        let most = limits::VARIABLE_BYTES;
-        ensure!(records * record <= most, Damaged, "it is past the limit of {} TiB", most >> 40);
+        let max = limits::RECORD_BYTES;
+        ensure!(record <= max, Damaged, "a record is past the limit of {} GiB", max >> 30);
+        let max = limits::RECORDS;
+        ensure!(records <= max, Damaged, "{records} records are past the limit of {max}");
+        let max = limits::VARIABLE_BYTES;
+        ensure!(records * record <= max, Damaged, "it is past the limit of {} TiB", max >> 40);
         Ok(())
     }
 
@@ -240,7 +240,7 @@ impl Header {
         }
     }
 
-    /// The place of the first variable with this name, which has no trailing blanks.
+    /// The index of the first variable with this name, which has no trailing blanks.
     pub fn number_of(&self, name: &[u8]) -> Option<usize> {
         self.variables.iter().position(|variable| variable.bare_name() == name)
     }

@@ -10,7 +10,7 @@ use crate::base::{Extent, Result, error};
 pub struct Block {
     /// May run past the variable's last record, into room that was allocated ahead.
     pub records: Range<u64>,
-    pub place: Extent,
+    pub extent: Extent,
     /// The values, or their compressed form.
     pub data: Extent,
     pub is_packed: bool,
@@ -40,17 +40,17 @@ impl Index {
         }
     }
 
-    /// The places of the records that only the index knows: its VXRs and its spare blocks.
-    pub(super) fn own_places(&self) -> impl Iterator<Item = Extent> {
+    /// The extents of the records that only the index knows: its VXRs and its spare blocks.
+    pub(super) fn own_extents(&self) -> impl Iterator<Item = Extent> {
         self.vxrs.iter().chain(self.spare.iter().flatten()).copied()
     }
 }
 
-/// Sorts the places of some records, and refuses any that overlap.
-pub fn check_disjoint(places: &mut [Extent]) -> Result<()> {
+/// Sorts the extents of some records, and refuses any that overlap.
+pub fn check_disjoint(extents: &mut [Extent]) -> Result<()> {
     // They come as a few ascending runs, which this sort merges.
-    places.sort();
-    match places.windows(2).find(|pair| pair[0].end() > pair[1].at) {
+    extents.sort();
+    match extents.windows(2).find(|pair| pair[0].end() > pair[1].at) {
         Some([a, b]) => Err(error!(Damaged, "the records at {:#x} and {:#x} overlap", a.at, b.at)),
         _ => Ok(()),
     }

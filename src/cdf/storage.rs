@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::read::{Heads, Pattern, Reader, confirm_block, read_index};
+use super::read::{Heads, RecordReader, WindowSizes, confirm_block, read_index};
 use super::record::{Dialect, FileOffset};
 use super::{Block, Compression, Form, Header, Index, Sparse, Variable};
 use crate::base::{Context, Extent, ReadAt, Result};
@@ -19,12 +19,12 @@ pub struct Storage {
     pub(super) vxr_head: FileOffset,
     /// No block may overlap the VDR.
     pub(super) vdr: Option<Extent>,
-    pub(super) common: Arc<Common<'static>>,
+    pub(super) common: Arc<SharedStorage<'static>>,
 }
 
 /// What seldom differs between the files of a dataset.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Common<'a> {
+pub(super) struct SharedStorage<'a> {
     label: Cow<'a, str>,
     dialect: Dialect,
     pub multi_file: bool,
@@ -41,23 +41,23 @@ pub(super) struct Common<'a> {
 }
 
 impl Header {
-    /// The storage of the variable at this place in [`Self::variables`]. An outline gives it too.
+    /// The storage of the variable at this index in [`Self::variables`]. An outline gives it too.
     pub fn storage(&self, number: usize) -> Storage {
         let variable = &self.variables[number];
-        Storage::new(variable, Common::of(self, variable).into_owned())
+        Storage::new(variable, SharedStorage::of(self, variable).into_owned())
     }
 
     /// As [`Self::storage`], but it takes no memory if the variable differs from
     /// `model` only in its place and length.
     pub fn storage_like(&self, number: usize, model: &Storage) -> Storage {
         let variable = &self.variables[number];
-        let common = Common::of(self, variable);
+        let common = SharedStorage::of(self, variable);
         let is_alike = common == *model.common;
         Storage::new(variable, if is_alike { model.common.clone() } else { common.into_owned() })
     }
 }
 
-impl<'a> Common<'a> {
+impl<'a> SharedStorage<'a> {
     fn of(header: &Header, variable: &'a Variable) -> Self {
         let is_sparse = variable.sparse != Sparse::None;
         let missing_value = if is_sparse { header.missing_value(variable) } else { Vec::new() };
@@ -81,20 +81,20 @@ impl<'a> Common<'a> {
         }
     }
 
-    fn into_owned(self) -> Arc<Common<'static>> {
-        Arc::new(Common { label: Cow::Owned(self.label.into_owned()), ..self })
+    fn into_owned(self) -> Arc<SharedStorage<'static>> {
+        Arc::new(SharedStorage { label: Cow::Owned(self.label.into_owned()), ..self })
     }
 }
 
 impl Storage {
-    fn new(variable: &Variable, common: Arc<Common<'static>>) -> Self {
-        let Variable { stored_records, vxr_head, place, .. } = *variable;
-        Self { stored_records, vxr_head, vdr: place, common }
+    fn new(variable: &Variable, common: Arc<SharedStorage<'static>>) -> Self {
+        let Variable { stored_records, vxr_head, extent, .. } = *variable;
+        Self { stored_records, vxr_head, vdr: extent, common }
     }
 
     /// Without the missing value, which a header whose attributes are being edited cannot give.
     pub(super) fn for_index(header: &Header, variable: &Variable) -> Self {
-        Self::new(variable, Common::for_index(header, variable).into_owned())
+        Self::new(variable, SharedStorage::for_index(header, variable).into_owned())
     }
 
     /// The variable's name, for messages.
@@ -163,7 +163,7 @@ impl Storage {
         bytes.confirm().and(index).about(self.label())
     }
 
-    fn reader<'a>(&self, bytes: &'a dyn ReadAt) -> Reader<'a> {
-        Reader::new(bytes, self.common.dialect, Pattern::FEW)
+    fn reader<'a>(&self, bytes: &'a dyn ReadAt) -> RecordReader<'a> {
+        RecordReader::new(bytes, self.common.dialect, WindowSizes::FEW)
     }
 }

@@ -38,7 +38,7 @@ pub fn transpose(dims: &[usize], value_bytes: usize, swap: bool, from: &[u8], to
     for (from, to) in from.chunks_exact(record).zip(to.chunks_exact_mut(record)) {
         for number in 0..count / first / last {
             let from = &from[number * first * value_bytes..];
-            let to = &mut to[row_major_place(middle, number) * last * value_bytes..];
+            let to = &mut to[row_major_position(middle, number) * last * value_bytes..];
             match value_bytes {
                 1 => tiles::<1>(plane, swap, from, to),
                 2 => tiles::<2>(plane, swap, from, to),
@@ -51,11 +51,11 @@ pub fn transpose(dims: &[usize], value_bytes: usize, swap: bool, from: &[u8], to
     }
 }
 
-/// Where the value at `place` in column-major order lies in row-major order.
-fn row_major_place(dims: &[usize], mut place: usize) -> usize {
+/// Where the value at `position` in column-major order lies in row-major order.
+fn row_major_position(dims: &[usize], mut position: usize) -> usize {
     dims.iter().fold(0, |row_major, &size| {
-        let index = place % size;
-        place /= size;
+        let index = position % size;
+        position /= size;
         row_major * size + index
     })
 }
@@ -99,16 +99,16 @@ pub fn gather(
     let per_window = ((64 << 10) / value_bytes).max(1);
     let (mut window, mut held) = (Vec::new(), 0..0);
     for line in 0..lines {
-        let base = row_major_place(&dims[1..], line);
-        let index_from = |place: usize| place.saturating_sub(base).div_ceil(lines);
+        let base = row_major_position(&dims[1..], line);
+        let index_from = |position: usize| position.saturating_sub(base).div_ceil(lines);
         for index in index_from(wanted.start)..index_from(wanted.end) {
-            let place = line * first + index;
-            if !held.contains(&place) {
-                held = place..(place + per_window).min(first * lines);
+            let position = line * first + index;
+            if !held.contains(&position) {
+                held = position..(position + per_window).min(first * lines);
                 window.resize(held.len() * value_bytes, 0);
-                read((place * value_bytes) as u64, &mut window)?;
+                read((position * value_bytes) as u64, &mut window)?;
             }
-            let value = &window[(place - held.start) * value_bytes..][..value_bytes];
+            let value = &window[(position - held.start) * value_bytes..][..value_bytes];
             let to = (index * lines + base - wanted.start) * value_bytes;
             out[to..to + value_bytes].copy_from_slice(value);
         }
@@ -125,11 +125,11 @@ mod tests {
         let count: usize = dims.iter().product();
         let mut out = Vec::new();
         for record in from.chunks(count * size) {
-            for mut place in 0..count {
+            for mut position in 0..count {
                 let mut source = 0;
                 for &dim in dims.iter().rev() {
-                    source = source * dim + place % dim;
-                    place /= dim;
+                    source = source * dim + position % dim;
+                    position /= dim;
                 }
                 let mut value = record[source * size..][..size].to_vec();
                 if swap {

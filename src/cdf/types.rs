@@ -196,8 +196,8 @@ impl Scalar {
             (_, Number::Real(_)) => return self.write(Number::Int(real as i128), out),
             (_, Number::Int(value)) => {
                 let count = 1i128 << (8 * self.size());
-                let least = if matches!(self, Signed(_)) { -count / 2 } else { 0 };
-                if !(least..least + count).contains(&value) {
+                let min = if matches!(self, Signed(_)) { -count / 2 } else { 0 };
+                if !(min..min + count).contains(&value) {
                     return None;
                 }
                 value as u64

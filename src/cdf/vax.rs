@@ -10,7 +10,7 @@ pub enum Float {
     G,
 }
 
-struct Layout {
+struct BitLayout {
     /// The fraction's bits.
     vax_bits: u32,
     ieee_bits: u32,
@@ -19,11 +19,11 @@ struct Layout {
 }
 
 impl Float {
-    fn layout(self) -> Layout {
+    fn layout(self) -> BitLayout {
         match self {
-            Self::F => Layout { vax_bits: 23, ieee_bits: 23, gain: -2 },
-            Self::D => Layout { vax_bits: 55, ieee_bits: 52, gain: 894 },
-            Self::G => Layout { vax_bits: 52, ieee_bits: 52, gain: -2 },
+            Self::F => BitLayout { vax_bits: 23, ieee_bits: 23, gain: -2 },
+            Self::D => BitLayout { vax_bits: 55, ieee_bits: 52, gain: 894 },
+            Self::G => BitLayout { vax_bits: 52, ieee_bits: 52, gain: -2 },
         }
     }
 
@@ -39,7 +39,7 @@ impl Float {
 
     /// Converts one value in place.
     pub fn to_ieee(self, value: &mut [u8]) {
-        let Layout { vax_bits, ieee_bits, gain } = self.layout();
+        let BitLayout { vax_bits, ieee_bits, gain } = self.layout();
         let words = value.as_chunks().0.iter();
         let bits = words.fold(0, |bits, word| bits << 16 | u64::from(u16::from_le_bytes(*word)));
         let (sign, exponent, fraction) = self.split(bits, vax_bits);
@@ -54,7 +54,7 @@ impl Float {
 
     /// Converts one value in place. `None` if this format cannot hold it exactly.
     pub fn store(self, value: &mut [u8]) -> Option<()> {
-        let Layout { vax_bits, ieee_bits, gain } = self.layout();
+        let BitLayout { vax_bits, ieee_bits, gain } = self.layout();
         let bits = value.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         let (sign, mut exponent, mut fraction) = self.split(bits, ieee_bits);
         let mut stored = sign;

@@ -14,7 +14,7 @@ use super::output::complain;
 use super::progress::{progress_bar, while_fetching};
 use super::source::{ChecksumFlags, Checksums, Source, SourceFlags};
 use crate::base::{Context, Result, ensure, error};
-use crate::commands::convert::{NewCdf, Table};
+use crate::commands::convert::{CsvTable, NewCdf};
 use crate::commands::export::mode_of;
 use crate::commands::new_file::{IfTaken, NewFile};
 use crate::dataset::Dataset;
@@ -102,7 +102,7 @@ pub fn convert(arguments: &Convert) -> Result<ExitCode> {
         write_cdf(cdf, &out).about(what)?;
         return out.finish().map(|()| ExitCode::SUCCESS);
     }
-    let table = Table::of(&dataset, &arguments.vars).inspect_err(|_| warn(&[])).about(name)?;
+    let table = CsvTable::of(&dataset, &arguments.vars).inspect_err(|_| warn(&[])).about(name)?;
     warn(&table.chosen);
     if output == Output::Printed {
         return print_table(&table).about(name).map(|()| ExitCode::SUCCESS);
@@ -123,12 +123,12 @@ fn file_names(source: &Source, dataset: &Dataset) -> Vec<String> {
     giving.map(|source| name_of(source.file.as_ref())).collect()
 }
 
-fn bar_of_rows(table: &Table) -> ProgressBar {
+fn bar_of_rows(table: &CsvTable) -> ProgressBar {
     progress_bar(table.rows, "{human_pos} of {human_len} rows")
         .with_finish(ProgressFinish::AndClear)
 }
 
-fn write_table(table: &Table, out: &NewFile) -> Result<()> {
+fn write_table(table: &CsvTable, out: &NewFile) -> Result<()> {
     let bar = bar_of_rows(table);
     table.write(|text, rows| {
         bar.inc(rows);
@@ -137,7 +137,7 @@ fn write_table(table: &Table, out: &NewFile) -> Result<()> {
 }
 
 /// A reader that has gone, as `head` does, ends the work and is no error.
-fn print_table(table: &Table) -> Result<()> {
+fn print_table(table: &CsvTable) -> Result<()> {
     let mut out = std::io::stdout();
     let bar = if out.is_terminal() { ProgressBar::hidden() } else { bar_of_rows(table) };
     let mut reader_has_gone = false;

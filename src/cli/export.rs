@@ -13,7 +13,7 @@ use super::output::complain;
 use super::progress::{progress_bar, while_fetching};
 use super::source::{ChecksumFlags, Source, SourceFlags};
 use crate::base::{Context, Result, ensure};
-use crate::commands::export::{self, Event};
+use crate::commands::export::{self, ExportEvent};
 use crate::commands::new_file::{IfTaken, NewFile, NewStore};
 use crate::formats::Format;
 
@@ -42,7 +42,7 @@ pub fn export(arguments: &Export) -> Result<ExitCode> {
     if view.is_some() {
         let dataset = while_fetching(|| top.directory.dataset()).about(&source.name)?;
         let stem = top.file.as_ref().and_then(|name| Path::new(name).file_stem()?.to_str());
-        let variable = stem.and_then(|stem| dataset.schema.variables.place_of_stem(stem));
+        let variable = stem.and_then(|stem| dataset.schema.variables.index_of_stem(stem));
         let chosen = variable.map(|index| [dataset.schema.variables[index].name.clone()]);
         warn(&dataset, chosen.as_ref().map(|names| &names[..]));
         ensure!(
@@ -54,10 +54,10 @@ pub fn export(arguments: &Export) -> Result<ExitCode> {
     let bar =
         progress_bar(0, "{bytes} of {total_bytes} so far").with_finish(ProgressFinish::AndClear);
     let code = Cell::new(ExitCode::SUCCESS);
-    let tell = |event: Event| match event {
-        Event::Found(bytes) => bar.inc_length(bytes),
-        Event::Copied(bytes) => bar.inc(bytes),
-        Event::Problem { from, cause } => {
+    let tell = |event: ExportEvent| match event {
+        ExportEvent::ToCopy(bytes) => bar.inc_length(bytes),
+        ExportEvent::Copied(bytes) => bar.inc(bytes),
+        ExportEvent::Problem { from, cause } => {
             bar.suspend(|| complain(&format!("{}: {cause}", from.display())));
             code.set(ExitCode::FAILURE);
         }

@@ -17,9 +17,9 @@ use crate::store::Stat;
 const STEP_BYTES: u64 = 1 << 20;
 
 /// What happens during an export.
-pub enum Event<'a> {
+pub enum ExportEvent<'a> {
     /// This many more bytes are to be copied.
-    Found(u64),
+    ToCopy(u64),
     Copied(u64),
     /// An entry is missing or damaged. The export goes on with the next.
     Problem {
@@ -37,7 +37,7 @@ pub fn export(
     from: &Path,
     to: &Path,
     create: Create,
-    tell: &dyn Fn(Event),
+    tell: &dyn Fn(ExportEvent),
 ) -> Result<()> {
     fs::create_dir_all(to).about(to.display())?;
     let exporter = Exporter { destination: to.canonicalize()?, create, tell };
@@ -59,13 +59,13 @@ struct Exporter<'a> {
     /// The real path of the directory that the export goes to.
     destination: PathBuf,
     create: Create<'a>,
-    tell: &'a dyn Fn(Event),
+    tell: &'a dyn Fn(ExportEvent),
 }
 
 impl Exporter<'_> {
     fn report(&self, from: &Path, outcome: Result<()>) {
         if let Err(error) = outcome {
-            (self.tell)(Event::Problem { from, cause: &error.message });
+            (self.tell)(ExportEvent::Problem { from, cause: &error.message });
         }
     }
 
@@ -122,7 +122,7 @@ impl Exporter<'_> {
     /// An error here comes again when the file is copied.
     fn count(&self, contents: &Contents, name: &str) {
         let file = contents.folder.file(name).ok().flatten();
-        (self.tell)(Event::Found(file.and_then(|file| file.size().ok()).unwrap_or(0)));
+        (self.tell)(ExportEvent::ToCopy(file.and_then(|file| file.size().ok()).unwrap_or(0)));
     }
 
     fn file(
@@ -142,7 +142,7 @@ impl Exporter<'_> {
             for chunk in chunks.drain(..) {
                 new.file().write_all(&chunk).about(to.display())?;
             }
-            (self.tell)(Event::Copied(step.end - step.start));
+            (self.tell)(ExportEvent::Copied(step.end - step.start));
         }
         new.file().set_modified(contents.stat.modified.into())?;
         new.finish()?;

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::schema::{VariableSchema, Variables};
-use super::tables::Table;
+use super::tables::TableForm;
 use super::warning::Warning;
 use crate::base::{Result, ensure, limits};
 use crate::cdf::Sparse;
@@ -52,13 +52,13 @@ impl Variables {
 
     /// Gives each variable of one CDF its time axis. Every axis is its own axis.
     pub fn assign_axes(&mut self, lengths: Lengths) {
-        let rules = Rules::of(self, lengths);
-        let mut axes: Vec<_> = (0..self.len()).map(|place| rules.axis_of(place)).collect();
-        for place in 0..axes.len() {
+        let rules = AxisRules::of(self, lengths);
+        let mut axes: Vec<_> = (0..self.len()).map(|index| rules.axis_of(index)).collect();
+        for index in 0..axes.len() {
             // The file's only time of some length may itself follow a DEPEND_0 of another one.
-            let axis = axes[place].and_then(|axis| axes[axis]);
-            axes[place] = axis;
-            self.get_mut(place).axis = axis.map(|axis| self[axis].name.clone());
+            let axis = axes[index].and_then(|axis| axes[axis]);
+            axes[index] = axis;
+            self.get_mut(index).axis = axis.map(|axis| self[axis].name.clone());
         }
         for (index, _) in Vec::from_iter(self.coordinates()) {
             self.get_mut(index).is_coordinate = true;
@@ -66,33 +66,33 @@ impl Variables {
     }
 }
 
-struct Rules<'a> {
+struct AxisRules<'a> {
     variables: &'a Variables,
     lengths: Lengths,
     /// For each variable, what its pointers name.
-    pointers: Vec<Pointers>,
+    pointers: Vec<TimePointers>,
     /// For each variable, whether it is a time that another one names as its axis.
     is_named: Vec<bool>,
     /// For each length, the only time variable that has it, or `None` if there are several.
     only_time: HashMap<u64, Option<usize>>,
     has_depend_time: bool,
-    tables: Vec<Option<Table>>,
+    tables: Vec<Option<TableForm>>,
 }
 
 #[derive(Clone, Copy)]
-struct Pointers {
+struct TimePointers {
     /// Whatever variable DEPEND_0 names, unless that is the variable itself.
     depend_0: Option<usize>,
     /// A series of numbers or times.
     depend_time: Option<usize>,
 }
 
-impl Pointers {
-    fn of(variables: &Variables, place: usize) -> Self {
-        let variable = &variables[place];
+impl TimePointers {
+    fn of(variables: &Variables, index: usize) -> Self {
+        let variable = &variables[index];
         let is_clock = |&time: &usize| variables[time].is_series() && !variables[time].ty.is_text();
         Self {
-            depend_0: variables.target(variable, "DEPEND_0").filter(|&other| other != place),
+            depend_0: variables.target(variable, "DEPEND_0").filter(|&other| other != index),
             depend_time: variables.target(variable, "DEPEND_TIME").filter(is_clock),
         }
     }
@@ -105,19 +105,20 @@ fn holds_times(variable: &VariableSchema) -> bool {
 /// `None` for a length that several of these variables have.
 fn only_of_each_length(
     variables: &Variables,
-    places: impl Iterator<Item = usize>,
+    indexes: impl Iterator<Item = usize>,
 ) -> HashMap<u64, Option<usize>> {
     let mut all = HashMap::default();
-    for place in places {
-        all.entry(variables[place].records).and_modify(|only| *only = None).or_insert(Some(place));
+    for index in indexes {
+        all.entry(variables[index].records).and_modify(|only| *only = None).or_insert(Some(index));
     }
     all
 }
 
-impl<'a> Rules<'a> {
+impl<'a> AxisRules<'a> {
     fn of(variables: &'a Variables, lengths: Lengths) -> Self {
-        let places = 0..variables.len();
-        let pointers: Vec<_> = places.clone().map(|place| Pointers::of(variables, place)).collect();
+        let indexes = 0..variables.len();
+        let pointers: Vec<_> =
+            indexes.clone().map(|index| TimePointers::of(variables, index)).collect();
         let mut rules = Self {
             variables,
             lengths,
@@ -127,30 +128,30 @@ impl<'a> Rules<'a> {
             only_time: HashMap::default(),
             tables: variables.tables(),
         };
-        for place in places.clone() {
-            let Pointers { depend_0, depend_time } = rules.pointers[place];
+        for index in indexes.clone() {
+            let TimePointers { depend_0, depend_time } = rules.pointers[index];
             let epoch = depend_0.filter(|&epoch| rules.can_be_named(epoch));
             for named in epoch.into_iter().chain(depend_time) {
                 rules.is_named[named] |= !rules.is_junk(named);
             }
         }
         // Unix seconds count only for a length that no variable of a time type has.
-        let seconds = places.clone().filter(|&place| rules.is_named[place]);
+        let seconds = indexes.clone().filter(|&index| rules.is_named[index]);
         let mut only_time = only_of_each_length(variables, seconds);
         only_time.extend(only_of_each_length(
             variables,
-            places.filter(|&place| rules.is_usable_time(place)),
+            indexes.filter(|&index| rules.is_usable_time(index)),
         ));
         Self { only_time, ..rules }
     }
 
     /// THEMIS's epochs are virtual, and hold no record or a meaningless one.
-    fn is_junk(&self, place: usize) -> bool {
-        self.has_depend_time && self.variables[place].is_virtual()
+    fn is_junk(&self, index: usize) -> bool {
+        self.has_depend_time && self.variables[index].is_virtual()
     }
 
-    fn is_usable_time(&self, place: usize) -> bool {
-        self.variables[place].is_time() && self.can_be_named(place)
+    fn is_usable_time(&self, index: usize) -> bool {
+        self.variables[index].is_time() && self.can_be_named(index)
     }
 
     /// Whether it is an axis if a DEPEND_0 names it.
@@ -159,15 +160,15 @@ impl<'a> Rules<'a> {
         variable.is_series() && holds_times(variable) && !self.is_junk(index)
     }
 
-    fn axis_of(&self, place: usize) -> Option<usize> {
-        let variable = &self.variables[place];
-        if !variable.record_varying || self.tables[place].is_some() {
+    fn axis_of(&self, index: usize) -> Option<usize> {
+        let variable = &self.variables[index];
+        if !variable.record_varying || self.tables[index].is_some() {
             return None;
         }
-        if self.is_named[place] {
-            return Some(place);
+        if self.is_named[index] {
+            return Some(index);
         }
-        let Pointers { depend_0, depend_time } = self.pointers[place];
+        let TimePointers { depend_0, depend_time } = self.pointers[index];
         let is_as_long = |&axis: &usize| self.variables[axis].records == variable.records;
         let can_be_fitted = |&axis: &usize| {
             let axis = &self.variables[axis];
@@ -179,8 +180,8 @@ impl<'a> Rules<'a> {
         if let Some(axis) = named.or(epoch.filter(can_be_fitted)) {
             return Some(axis);
         }
-        if self.is_usable_time(place) {
-            return Some(place);
+        if self.is_usable_time(index) {
+            return Some(index);
         }
         if depend_0.is_some() {
             return None;

@@ -41,7 +41,7 @@ impl Dataset {
         Ok((!units.is_empty()).then(|| units.join(", ")))
     }
 
-    /// The labels along a dimension of a record, counted from 0. `None` unless each place has one
+    /// The labels along a dimension of a record, counted from 0. `None` unless each index has one
     /// of its own.
     pub fn labels(
         &self,
@@ -58,7 +58,7 @@ impl Dataset {
         Ok(None)
     }
 
-    /// The numbers, such as energies, that DEPEND_n gives the places along a dimension.
+    /// The numbers, such as energies, that DEPEND_n gives the indexes along a dimension.
     pub fn scale(&self, variable: &VariableSchema, dimension: usize) -> Option<Variable> {
         let scale = self.along(variable, "DEPEND", dimension)?;
         (!scale.ty.is_text() && !scale.is_time()).then_some(scale)
@@ -93,7 +93,7 @@ impl Dataset {
         (fits && !edges.ty.is_text() && !edges.is_time()).then_some(edges)
     }
 
-    /// The variable that a numbered pointer names, if it has a value for each place.
+    /// The variable that a numbered pointer names, if it has a value for each index.
     fn along(&self, variable: &VariableSchema, prefix: &str, dimension: usize) -> Option<Variable> {
         let pointed = self.pointed_to(variable, &format!("{prefix}_{}", dimension + 1))?;
         let size = *variable.dims.get(dimension)?;

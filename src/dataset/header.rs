@@ -5,23 +5,24 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::schema::{
-    Attribute, Description, FileMetadata, GlobalAttribute, Schema, Storage, Variables,
+    Description, FileMetadata, GlobalAttribute, Schema, StorageOptions, VariableAttribute,
+    Variables,
 };
 use crate::base::text::decode;
 use crate::cdf::{self, Compression, Header, Value};
 
 /// An attribute of a header, under the name that it shows by.
-pub struct Shown<'a> {
+pub struct ShownAttribute<'a> {
     /// Its name, made unique.
     pub key: Arc<str>,
-    /// Its place in the header.
-    pub place: usize,
+    /// Its index in the header.
+    pub index: usize,
     /// A variable's one entry, or a global attribute's entries by number.
     pub entries: Vec<Option<&'a Value>>,
 }
 
 impl Schema {
-    /// A file's facts and variables, in the header's order and without their time axes.
+    /// A file's metadata and variables, in the header's order and without their time axes.
     /// `compression` is that of the whole file.
     pub fn of_header(header: &Header, compression: Compression) -> Self {
         let variables = Variables::of_header(header);
@@ -44,7 +45,7 @@ impl Variables {
             let attributes = entries.map(|(&(index, _), (_, value))| {
                 let name = names[index as usize].clone();
                 let name = if are_unique { name } else { unique(name, index as usize, &mut taken) };
-                Attribute { name, value: value.clone() }
+                VariableAttribute { name, value: value.clone() }
             });
             let attributes = attributes.collect();
             let description = Description { attributes, ..Description::without_attributes(stored) };
@@ -77,7 +78,7 @@ impl FileMetadata {
 
 impl Description {
     pub fn without_attributes(stored: &cdf::Variable) -> Self {
-        let storage = Storage {
+        let storage = StorageOptions {
             compression: stored.compression,
             sparse: stored.sparse,
             pad: stored.pad.clone(),
@@ -93,36 +94,39 @@ impl Description {
     }
 }
 
-fn unique(mut name: Arc<str>, place: usize, taken: &mut HashSet<Arc<str>>) -> Arc<str> {
+fn unique(mut name: Arc<str>, index: usize, taken: &mut HashSet<Arc<str>>) -> Arc<str> {
     while !taken.insert(name.clone()) {
-        name = format!("{name}@{place}").into();
+        name = format!("{name}@{index}").into();
     }
     name
 }
 
-pub fn variable_attributes<'a>(header: &'a Header, variable: &'a cdf::Variable) -> Vec<Shown<'a>> {
+pub fn variable_attributes<'a>(
+    header: &'a Header,
+    variable: &'a cdf::Variable,
+) -> Vec<ShownAttribute<'a>> {
     let mut taken = HashSet::default();
     let entries = variable.entries.iter().zip(header.attributes_of(variable));
-    let shown = entries.map(|(&(place, _), (attribute, value))| {
-        let place = place as usize;
-        let key = unique(decode(attribute.bare_name()).into(), place, &mut taken);
-        Shown { key, place, entries: vec![Some(value)] }
+    let shown = entries.map(|(&(index, _), (attribute, value))| {
+        let index = index as usize;
+        let key = unique(decode(attribute.bare_name()).into(), index, &mut taken);
+        ShownAttribute { key, index, entries: vec![Some(value)] }
     });
     shown.collect()
 }
 
-pub fn global_attributes(header: &Header) -> Vec<Shown<'_>> {
+pub fn global_attributes(header: &Header) -> Vec<ShownAttribute<'_>> {
     let mut taken = HashSet::default();
     let globals = header.attributes.iter().enumerate().filter(|(_, attribute)| attribute.is_global);
-    let shown = globals.map(|(place, attribute)| {
+    let shown = globals.map(|(index, attribute)| {
         let mut entries = Vec::new();
         for entry in attribute.entries.iter().filter(|entry| !entry.owner.is_z) {
             let number = entry.owner.number as usize;
             entries.resize(entries.len().max(number + 1), None);
             entries[number].get_or_insert(&entry.value);
         }
-        let key = unique(decode(attribute.bare_name()).into(), place, &mut taken);
-        Shown { key, place, entries }
+        let key = unique(decode(attribute.bare_name()).into(), index, &mut taken);
+        ShownAttribute { key, index, entries }
     });
     shown.collect()
 }

@@ -27,7 +27,7 @@ pub struct Master {
     pub stored: Vec<StoredVariable>,
 }
 
-/// Where a variable's values lie, by its place in the file or the master.
+/// Where a variable's values lie, by its index in the file or the master.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     File(usize),
@@ -72,28 +72,28 @@ fn is_filled_constant(variable: &VariableSchema) -> bool {
 
 fn amend(file: &Variables, master: &Variables, precedence: Precedence) -> Amended {
     let mut amended = Amended { variables: Variables::default(), origins: Vec::new() };
-    for (place, own) in file.iter().enumerate() {
-        let (variable, origin) = match master.place_of_name(&own.name) {
-            Some(model) => amend_variable((place, own), (model, &master[model]), precedence),
-            None => (own.clone(), Origin::File(place)),
+    for (index, own) in file.iter().enumerate() {
+        let (variable, origin) = match master.index_of_name(&own.name) {
+            Some(model) => amend_variable((index, own), (model, &master[model]), precedence),
+            None => (own.clone(), Origin::File(index)),
         };
         amended.variables.push(variable);
         amended.origins.push(origin);
     }
-    for (place, model) in master.iter().enumerate() {
+    for (index, model) in master.iter().enumerate() {
         if is_filled_constant(model) && file.named(&model.name).is_none() {
             let description = model.description.clone();
             amended.variables.push(amended.variables.next(model.name.as_bytes(), 1, description));
-            amended.origins.push(Origin::Master(place));
+            amended.origins.push(Origin::Master(index));
         }
     }
     amended
 }
 
-/// Each variable comes with its place.
+/// Each variable comes with its index.
 fn amend_variable(
-    (own_place, own): (usize, &VariableSchema),
-    (model_place, model): (usize, &VariableSchema),
+    (own_index, own): (usize, &VariableSchema),
+    (model_index, model): (usize, &VariableSchema),
     precedence: Precedence,
 ) -> (VariableSchema, Origin) {
     let mut variable = own.clone();
@@ -112,19 +112,19 @@ fn amend_variable(
         if let Some(fill) = model.attribute("FILLVAL") {
             variable.description_mut().set_attribute("FILLVAL", fill.clone());
         }
-        return (variable, Origin::Master(model_place));
+        return (variable, Origin::Master(model_index));
     }
     let Some(own_fill) = own.attribute("FILLVAL").filter(|_| own.declared_fill().is_some()) else {
-        return (variable, Origin::File(own_place));
+        return (variable, Origin::File(own_index));
     };
     if variable.declared_fill().is_none() {
         // The master's does not fit the file's type.
         variable.description_mut().set_attribute("FILLVAL", own_fill.clone());
     }
     if variable.fill_values() == own.fill_values() {
-        return (variable, Origin::File(own_place));
+        return (variable, Origin::File(own_index));
     }
-    (variable, Origin::Refilled(own_place, own.description.clone()))
+    (variable, Origin::Refilled(own_index, own.description.clone()))
 }
 
 impl Weigh for Master {
@@ -192,7 +192,7 @@ impl Dataset {
         variables.assign_axes(Lengths::MustAgree);
         let values = variables.iter().zip(&origins).map(|(variable, origin)| {
             let stored = match *origin {
-                Origin::File(place) | Origin::Refilled(place, _) => self.variable(place).values,
+                Origin::File(index) | Origin::Refilled(index, _) => self.variable(index).values,
                 Origin::Master(index) => {
                     let master = master.expect("it gave the variable");
                     Values::of_stored(caller, master.stored[index].clone())

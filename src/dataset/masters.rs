@@ -8,7 +8,7 @@ use super::master::{Master, Precedence};
 use super::refusal::Unreadable;
 use crate::base::{Id, Result};
 use crate::catalogue::name::FileName;
-use crate::catalogue::series::Entry;
+use crate::catalogue::series::DatedFile;
 use crate::catalogue::walk::{Catalogue, Scope, is_lasting};
 use crate::file::Snapshot;
 use crate::store::{Archive, ResolvedPath};
@@ -86,7 +86,7 @@ fn among_named(sources: Sources, name: &FileName) -> Result<MasterChoice> {
 fn read(
     sources: Sources,
     catalogue: &Catalogue,
-    entry: &Entry,
+    entry: &DatedFile,
     precedence: Precedence,
 ) -> Result<Arc<Master>> {
     let snapshot = sources.files.open_resolved(sources.caller, &catalogue.find(entry)?)?;

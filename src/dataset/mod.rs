@@ -31,8 +31,8 @@ mod warning;
 pub use leap_seconds::leap_second_warning;
 pub use resolve::{Base, resolve, viewable};
 pub use schema::{
-    Attribute, Description, FileMetadata, GlobalAttribute, LeftOut, Mask, Schema, SourceRecords,
-    Storage, VariableSchema, Variables,
+    Description, FileMetadata, GlobalAttribute, LeftOut, Mask, Schema, SourceRecords,
+    StorageOptions, VariableAttribute, VariableSchema, Variables,
 };
 pub use sources::Sources;
 pub use values::{Cdf, Dataset, Values, Variable};

@@ -1,4 +1,6 @@
 //! Values with some of them, such as fill, turned into another one.
+//!
+//! Every read below `@nan` passes through here, so the loop has no branch and is vectorised.
 
 use super::values::Variable;
 use crate::base::Id;

@@ -17,7 +17,7 @@ pub fn is_same_type(a: DataType, b: DataType) -> bool {
 
 /// A form that holds every value of some files.
 #[derive(Hash)]
-pub struct Target {
+pub struct TargetForm {
     pub description: Arc<Description>,
     /// The value in the records and channels that a file lacks.
     pub supplied: Vec<u8>,
@@ -25,7 +25,7 @@ pub struct Target {
     pub rewrites_fill: bool,
 }
 
-impl Target {
+impl TargetForm {
     pub fn convert(&self, own: &Variable) -> Values {
         let wanted = &self.description;
         let mut values = self.retyped(own);
@@ -167,7 +167,7 @@ mod tests {
         let records = bytes.len() as u64 / own.record_bytes();
         let schema = Variables::default().next(b"B", records, own.into());
         let supplied = fill::standard(wanted.ty, wanted.elements);
-        let target = Target { description: wanted.into(), supplied, rewrites_fill: true };
+        let target = TargetForm { description: wanted.into(), supplied, rewrites_fill: true };
         bytes_of(&target.convert(&Variable { schema, values: stored(bytes) }))
     }
 

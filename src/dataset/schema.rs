@@ -107,13 +107,13 @@ pub struct Description {
     /// The dimensions of a record.
     pub dims: Vec<u32>,
     pub record_varying: bool,
-    pub storage: Storage,
+    pub storage: StorageOptions,
     /// In the file's order.
-    pub attributes: Vec<Attribute>,
+    pub attributes: Vec<VariableAttribute>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Storage {
+pub struct StorageOptions {
     pub compression: Compression,
     pub sparse: Sparse,
     /// One value of the variable's type.
@@ -121,7 +121,7 @@ pub struct Storage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Attribute {
+pub struct VariableAttribute {
     /// Unique in the variable.
     pub name: Arc<str>,
     pub value: Value,
@@ -186,12 +186,12 @@ impl Variables {
     /// A variable that can come next, named after its bytes in the CDF less trailing blanks.
     /// It has no axis yet.
     pub fn next(&self, name: &[u8], records: u64, description: Arc<Description>) -> VariableSchema {
-        let place = self.all.len();
+        let index = self.all.len();
         let mut unique = crate::base::text::decode(name);
         while self.by_name.contains_key(&*unique) {
-            unique = format!("{unique}@{place}").into();
+            unique = format!("{unique}@{index}").into();
         }
-        let stem = stems::stem(name, place, |stem| self.by_stem.contains_key(stem));
+        let stem = stems::stem(name, index, |stem| self.by_stem.contains_key(stem));
         let name: Arc<str> = unique.into();
         let stem = if *name == *stem { name.clone() } else { stem.into() };
         VariableSchema {
@@ -219,36 +219,36 @@ impl Variables {
         &mut self.all[index]
     }
 
-    pub fn place_of_name(&self, name: &str) -> Option<usize> {
+    pub fn index_of_name(&self, name: &str) -> Option<usize> {
         self.by_name.get(name).copied()
     }
 
-    pub fn place_of_stem(&self, stem: &str) -> Option<usize> {
+    pub fn index_of_stem(&self, stem: &str) -> Option<usize> {
         self.by_stem.get(stem).copied()
     }
 
     pub fn named(&self, name: &str) -> Option<&VariableSchema> {
-        self.place_of_name(name).map(|place| &self.all[place])
+        self.index_of_name(name).map(|index| &self.all[index])
     }
 
-    pub fn place_of_axis(&self, variable: &VariableSchema) -> Option<usize> {
-        self.place_of_name(variable.axis.as_ref()?)
+    pub fn index_of_axis(&self, variable: &VariableSchema) -> Option<usize> {
+        self.index_of_name(variable.axis.as_ref()?)
     }
 
-    /// The place of the variable that an attribute such as DEPEND_0 names. Names match in any
+    /// The index of the variable that an attribute such as DEPEND_0 names. Names match in any
     /// letter case if none matches exactly.
     pub fn target(&self, variable: &Description, pointer: &str) -> Option<usize> {
         let name = variable.text(pointer)?;
-        self.place_of_name(&name).or_else(|| self.place_in_any_case(&name))
+        self.index_of_name(&name).or_else(|| self.index_in_any_case(&name))
     }
 
-    fn place_in_any_case(&self, name: &str) -> Option<usize> {
-        let places = self.by_lower_case.get_or_init(|| {
+    fn index_in_any_case(&self, name: &str) -> Option<usize> {
+        let indexes = self.by_lower_case.get_or_init(|| {
             // Backwards, so that the first of several such names is kept.
             let variables = self.all.iter().enumerate().rev();
-            variables.map(|(place, variable)| (variable.name.to_lowercase(), place)).collect()
+            variables.map(|(index, variable)| (variable.name.to_lowercase(), index)).collect()
         });
-        places.get(&name.to_lowercase()).copied()
+        indexes.get(&name.to_lowercase()).copied()
     }
 }
 
@@ -304,7 +304,7 @@ impl Description {
     /// One uncompressed value a record, without attributes.
     pub fn new(ty: DataType) -> Self {
         let pad = ty.default_pad(1, cdf::FormatVersion::NEW_FILES);
-        let storage = Storage { compression: Compression::None, sparse: Sparse::None, pad };
+        let storage = StorageOptions { compression: Compression::None, sparse: Sparse::None, pad };
         let (dims, attributes) = Default::default();
         Self { ty, elements: 1, dims, record_varying: true, storage, attributes }
     }
@@ -357,7 +357,7 @@ impl Description {
     pub fn set_attribute(&mut self, name: &str, value: Value) {
         match self.attributes.iter_mut().find(|attribute| *attribute.name == *name) {
             Some(attribute) => attribute.value = value,
-            None => self.attributes.push(Attribute { name: name.into(), value }),
+            None => self.attributes.push(VariableAttribute { name: name.into(), value }),
         }
     }
 

@@ -10,8 +10,8 @@ const SHORTENED: usize = 200;
 /// A name with its special characters written `%XX`.
 ///
 /// # Errors
-/// As much of that as fits, if it would pass `most` bytes.
-fn escaped(name: &[u8], most: usize) -> Result<String, String> {
+/// As much of that as fits, if it would pass `max` bytes.
+fn escaped(name: &[u8], max: usize) -> Result<String, String> {
     let mut stem = String::with_capacity(name.len());
     let characters = name.utf8_chunks().flat_map(|chunk| {
         chunk.valid().chars().map(Ok).chain(chunk.invalid().iter().copied().map(Err))
@@ -25,7 +25,7 @@ fn escaped(name: &[u8], most: usize) -> Result<String, String> {
             }
             Err(byte) => stem.push_str(percent_encode_byte(byte)),
         }
-        if stem.len() > most {
+        if stem.len() > max {
             stem.truncate(before);
             return Err(stem);
         }
@@ -38,8 +38,8 @@ fn is_special(character: char, offset: usize) -> bool {
     character.is_control() || matches!(character, '%' | '/' | '\\' | '@') || would_hide
 }
 
-/// The stem of the variable at `place`, whose name has no trailing blanks.
-pub fn stem(name: &[u8], place: usize, is_taken: impl Fn(&str) -> bool) -> String {
+/// The stem of the variable at `index`, whose name has no trailing blanks.
+pub fn stem(name: &[u8], index: usize, is_taken: impl Fn(&str) -> bool) -> String {
     if let Ok(stem) = escaped(name, LONGEST)
         && !stem.is_empty()
         && !is_taken(&stem)
@@ -47,7 +47,7 @@ pub fn stem(name: &[u8], place: usize, is_taken: impl Fn(&str) -> bool) -> Strin
         return stem;
     }
     let (Ok(start) | Err(start)) = escaped(name, SHORTENED);
-    format!("{start}@{place}")
+    format!("{start}@{index}")
 }
 
 /// The name whose stem this is.

@@ -19,9 +19,9 @@ const WORDS: u64 = 4;
 
 pub struct Stretch {
     pub records: Range<u64>,
-    /// Of the times that are not NaT. If there are none, `least` is the greater.
-    pub least: i64,
-    pub greatest: i64,
+    /// Of the times that are not NaT. If there are none, `min` is the greater.
+    pub min: i64,
+    pub max: i64,
     /// How many records have no time.
     pub timeless: u64,
     /// Whether no time is earlier than one before it.
@@ -35,11 +35,10 @@ impl Variable {
         let count = self.records.div_ceil(RECORDS);
         for batch in crate::base::bytes::steps(0..count, 1024) {
             let words = read_times(&summaries, WORDS * batch.start..WORDS * batch.end)?;
-            for (number, &[least, greatest, timeless, steps_back]) in batch.zip(words.as_chunks().0)
-            {
+            for (number, &[min, max, timeless, steps_back]) in batch.zip(words.as_chunks().0) {
                 let records = records_of(number, self.records);
                 let (timeless, is_sorted) = (timeless as u64, steps_back == 0);
-                visit(Stretch { records, least, greatest, timeless, is_sorted })?;
+                visit(Stretch { records, min, max, timeless, is_sorted })?;
             }
         }
         Ok(())
@@ -70,8 +69,8 @@ impl Variable {
     pub fn is_sorted(&self) -> Result<bool> {
         let (mut is_sorted, mut latest) = (true, NAT);
         self.for_each_stretch(|stretch| {
-            is_sorted &= stretch.is_sorted && latest <= stretch.least;
-            latest = latest.max(stretch.greatest);
+            is_sorted &= stretch.is_sorted && latest <= stretch.min;
+            latest = latest.max(stretch.max);
             Ok(())
         })?;
         Ok(is_sorted)
@@ -96,17 +95,17 @@ fn summarise(times: &[i64]) -> [i64; WORDS as usize] {
     vectorised(
         #[inline(always)]
         || {
-            let (mut least, mut greatest, mut timeless) = (i64::MAX, NAT, 0);
+            let (mut min, mut max, mut timeless) = (i64::MAX, NAT, 0);
             for &time in times {
-                least = least.min(if time == NAT { i64::MAX } else { time });
-                greatest = greatest.max(time);
+                min = min.min(if time == NAT { i64::MAX } else { time });
+                max = max.max(time);
                 timeless += i64::from(time == NAT);
             }
             let steps_back = match timeless {
                 0 => times.iter().zip(&times[1..]).map(|(a, b)| i64::from(b < a)).sum(),
                 _ => i64::from(!times.iter().filter(|&&time| time != NAT).is_sorted()),
             };
-            [least, greatest, timeless, steps_back]
+            [min, max, timeless, steps_back]
         },
     )
 }

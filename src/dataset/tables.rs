@@ -9,7 +9,7 @@ use crate::cdf::is_pointer;
 
 /// How a variable that varies by record becomes a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Table {
+pub enum TableForm {
     /// Its records are its first dimension.
     AlongRecords,
     /// Its only record is all of it.
@@ -35,7 +35,7 @@ impl Variables {
     }
 
     /// For each variable, whether it is such a table.
-    pub(super) fn tables(&self) -> Vec<Option<Table>> {
+    pub(super) fn tables(&self) -> Vec<Option<TableForm>> {
         let mut holds_times: Vec<bool> = self
             .iter()
             .map(|variable| variable.is_time() || variable.unix_unit().is_some())
@@ -56,9 +56,9 @@ impl Variables {
         for (index, variable) in self.iter().enumerate().filter(|(_, own)| !names_a_time(own)) {
             let steps = self.target(variable, "DEPEND_0");
             let Some(steps) = steps.filter(|&steps| !names_a_time(&self[steps])) else { continue };
-            tables[index] = Some(Table::AlongRecords);
+            tables[index] = Some(TableForm::AlongRecords);
             if names_nothing(&self[steps]) {
-                tables[steps] = Some(Table::AlongRecords);
+                tables[steps] = Some(TableForm::AlongRecords);
             }
         }
         for (index, size) in self.coordinates() {
@@ -67,9 +67,9 @@ impl Variables {
                 u64::from(size) == variable.records && !variable.dims.contains(&size)
             });
             if is_as_long && names_nothing(variable) {
-                tables[index] = Some(Table::AlongRecords);
+                tables[index] = Some(TableForm::AlongRecords);
             } else if variable.records == 1 {
-                tables[index] = Some(Table::OneRecord);
+                tables[index] = Some(TableForm::OneRecord);
             }
         }
         for (index, variable) in self.iter().enumerate() {
@@ -84,7 +84,7 @@ impl Variables {
     }
 }
 
-impl Table {
+impl TableForm {
     /// Makes the variable a constant with the same bytes.
     pub(super) fn apply(self, variable: &mut VariableSchema) {
         let (name, records) = (variable.name.clone(), variable.records);

@@ -129,17 +129,17 @@ impl Dataset {
         self.values.push(variable.values);
     }
 
-    pub fn variable(&self, place: usize) -> Variable {
-        let schema = self.schema.variables[place].clone();
-        Variable { schema, values: self.values[place].clone() }
+    pub fn variable(&self, index: usize) -> Variable {
+        let schema = self.schema.variables[index].clone();
+        Variable { schema, values: self.values[index].clone() }
     }
 
     pub fn variables(&self) -> impl Iterator<Item = Variable> {
-        (0..self.values.len()).map(|place| self.variable(place))
+        (0..self.values.len()).map(|index| self.variable(index))
     }
 
     pub fn named(&self, name: &str) -> Option<Variable> {
-        self.schema.variables.place_of_name(name).map(|place| self.variable(place))
+        self.schema.variables.index_of_name(name).map(|index| self.variable(index))
     }
 
     pub fn axis_of(&self, variable: &VariableSchema) -> Option<Variable> {

@@ -216,20 +216,20 @@ impl Decoder {
 
     fn pin(&self, block: &Block, size: u64) -> Result<Arc<dyn ReadAt>> {
         if let Some((_, inflated)) =
-            self.pinned.lock().as_ref().filter(|(at, _)| *at == block.place.at)
+            self.pinned.lock().as_ref().filter(|(at, _)| *at == block.extent.at)
         {
             return Ok(inflated.clone());
         }
         *self.pinned.lock() = None;
         let inflated = self.snapshot.source.resources.inflater.inflated(&Compressed {
-            id: self.snapshot.source.generation.id.with((block.place.at, self.number)),
+            id: self.snapshot.source.generation.id.with((block.extent.at, self.number)),
             codec: self.storage.compression(),
             bytes: &**self.bytes()?,
             data: block.data,
             prefix: &[],
             size,
         })?;
-        *self.pinned.lock() = Some((block.place.at, inflated.clone()));
+        *self.pinned.lock() = Some((block.extent.at, inflated.clone()));
         Ok(inflated)
     }
 }
@@ -262,7 +262,7 @@ impl Recipe for Decoder {
 
     fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
         if let (Some(first), Some(last)) = (self.index.blocks.first(), self.index.blocks.last()) {
-            self.bytes()?.limit_read_ahead(first.place.at..last.data.end());
+            self.bytes()?.limit_read_ahead(first.extent.at..last.data.end());
         }
         let filled = self.fill_all(at, out);
         self.bytes()?.confirm().and(filled).map_err(|error| {

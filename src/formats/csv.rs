@@ -12,14 +12,14 @@ use crate::dataset::{Dataset, Variable};
 use crate::time::iso::{self, Formatter, digits};
 
 #[derive(Clone, Copy)]
-enum Cell {
+enum FieldKind {
     Time,
     Number(Scalar),
     /// A string of this many bytes.
     Text(usize),
 }
 
-impl Cell {
+impl FieldKind {
     /// The bytes of a value, and of its field.
     fn sizes(self) -> (usize, usize) {
         match self {
@@ -35,7 +35,7 @@ impl Cell {
 pub struct CsvFile {
     variable: Variable,
     axis: Option<Variable>,
-    cell: Cell,
+    cell: FieldKind,
     header: String,
     line_bytes: u64,
 }
@@ -58,21 +58,21 @@ pub fn text_field(text: &str) -> String {
 
 /// Fails for a table that is too wide. `line_bytes` counts its header too.
 pub fn check_limits(columns: u64, line_bytes: u64) -> Result<()> {
-    let most = limits::CSV_COLUMNS;
-    ensure!(columns <= most, TooBig, "{columns} columns are past the CSV limit of {most}");
-    let most = limits::CSV_LINE_BYTES;
-    ensure!(line_bytes <= most, TooBig, "a line is past the CSV limit of {} MiB", most >> 20);
+    let max = limits::CSV_COLUMNS;
+    ensure!(columns <= max, TooBig, "{columns} columns are past the CSV limit of {max}");
+    let max = limits::CSV_LINE_BYTES;
+    ensure!(line_bytes <= max, TooBig, "a line is past the CSV limit of {} MiB", max >> 20);
     Ok(())
 }
 
 impl CsvFile {
-    pub fn of(dataset: &Dataset, place: usize) -> Result<Self> {
-        let variable = dataset.variable(place);
+    pub fn of(dataset: &Dataset, index: usize) -> Result<Self> {
+        let variable = dataset.variable(index);
         let axis = dataset.axis_of(&variable);
         let cell = match variable.ty.scalar() {
-            _ if variable.is_time() => Cell::Time,
-            Scalar::Text => Cell::Text(variable.elements as usize),
-            scalar => Cell::Number(scalar),
+            _ if variable.is_time() => FieldKind::Time,
+            Scalar::Text => FieldKind::Text(variable.elements as usize),
+            scalar => FieldKind::Number(scalar),
         };
         let columns = variable.values_per_record();
         let time_bytes = if axis.is_some() { iso::WIDTH as u64 + 1 } else { 0 };
@@ -99,11 +99,11 @@ impl CsvFile {
         let Self { variable, axis, cell, header, line_bytes } = self;
         let times = axis.map(|axis| axis.stored_times());
         let values = match cell {
-            Cell::Time => variable.stored_times(),
+            FieldKind::Time => variable.stored_times(),
             _ => variable.values.clone(),
         };
         let id = values.id.with(("csv", times.as_ref().map(|times| times.id)));
-        let lines = Lines {
+        let lines = CsvLines {
             times: times.map(|times| times.open()).transpose()?,
             values: values.open()?,
             record_bytes: variable.values_per_record() * cell.sizes().0 as u64,
@@ -120,15 +120,15 @@ impl CsvFile {
     }
 }
 
-struct Lines {
+struct CsvLines {
     times: Option<ContentRef>,
     values: ContentRef,
     record_bytes: u64,
-    cell: Cell,
+    cell: FieldKind,
     line_bytes: u64,
 }
 
-impl Lines {
+impl CsvLines {
     /// Writes each value of each line with `write`, which is compiled into the loop.
     fn write(
         &self,
@@ -164,25 +164,29 @@ impl Lines {
         let values = self.values.to_vec(first * self.record_bytes..end * self.record_bytes)?;
         let mut formatter = Formatter::default();
         match self.cell {
-            Cell::Number(Scalar::Real(4)) => self.write(&times, &values, out, |value, field| {
-                write_f32(
-                    f32::from_le_bytes(value.try_into().expect(SIZED)),
-                    field.try_into().expect(SIZED),
-                );
-            }),
-            Cell::Number(Scalar::Real(_)) => self.write(&times, &values, out, |value, field| {
-                write_f64(
-                    f64::from_le_bytes(value.try_into().expect(SIZED)),
-                    field.try_into().expect(SIZED),
-                );
-            }),
-            Cell::Number(scalar) => self.write(&times, &values, out, |value, field| {
+            FieldKind::Number(Scalar::Real(4)) => {
+                self.write(&times, &values, out, |value, field| {
+                    write_f32(
+                        f32::from_le_bytes(value.try_into().expect(SIZED)),
+                        field.try_into().expect(SIZED),
+                    );
+                })
+            }
+            FieldKind::Number(Scalar::Real(_)) => {
+                self.write(&times, &values, out, |value, field| {
+                    write_f64(
+                        f64::from_le_bytes(value.try_into().expect(SIZED)),
+                        field.try_into().expect(SIZED),
+                    );
+                })
+            }
+            FieldKind::Number(scalar) => self.write(&times, &values, out, |value, field| {
                 write_integer(scalar.read(value), field)
             }),
-            Cell::Time => self.write(&times, &values, out, |value, field| {
+            FieldKind::Time => self.write(&times, &values, out, |value, field| {
                 formatter.write(i64::from_le_bytes(value.try_into().expect(SIZED)), field);
             }),
-            Cell::Text(_) => self.write(&times, &values, out, write_text),
+            FieldKind::Text(_) => self.write(&times, &values, out, write_text),
         }
         Ok(())
     }

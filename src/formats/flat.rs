@@ -24,7 +24,7 @@ fn meaning_of(schema: &Schema, name: &str) -> Option<Meaning> {
         return is_readable.then_some(Meaning::FileJson);
     }
     let (stem, suffix) = name.rsplit_once('.')?;
-    let index = schema.variables.place_of_stem(stem)?;
+    let index = schema.variables.index_of_stem(stem)?;
     match suffix {
         "bin" => Some(Meaning::Bin(index)),
         "json" => Some(Meaning::Json(index)),

@@ -20,7 +20,7 @@ pub enum SingleKind {
 impl SingleKind {
     fn file<'a>(self, dataset: &'a Arc<Dataset>, name: &str) -> Option<File<'a>> {
         let variables = &dataset.schema.variables;
-        let index = variables.place_of_stem(name.strip_suffix(self.suffix())?)?;
+        let index = variables.index_of_stem(name.strip_suffix(self.suffix())?)?;
         match self {
             Self::Csv => Some(File::Csv(dataset, index)),
             Self::Plot if plot::why_none(&variables[index]).is_some() => None,
@@ -76,7 +76,7 @@ pub enum Folder {
     Flat(Arc<Dataset>),
     Files(Arc<Dataset>, SingleKind),
     Zarr(Arc<ZarrStore>),
-    /// The directory of the variable at this place.
+    /// The directory of the variable at this index.
     ZarrArray(Arc<ZarrStore>, usize),
 }
 
@@ -93,7 +93,7 @@ impl Folder {
             Self::Flat(dataset) => flat::find(dataset, name)?,
             Self::Files(dataset, kind) => kind.file(dataset, name),
             Self::Zarr(store) => store.group_file(name),
-            Self::ZarrArray(store, place) => store.array_file(*place, name),
+            Self::ZarrArray(store, index) => store.array_file(*index, name),
         })
     }
 
@@ -119,7 +119,7 @@ impl Folder {
     /// Only a Zarr store has directories in it.
     pub fn folder(&self, name: &str) -> Option<Self> {
         let Self::Zarr(store) = self else { return None };
-        Some(Self::ZarrArray(store.clone(), store.place_of_array(name)?))
+        Some(Self::ZarrArray(store.clone(), store.index_of_array(name)?))
     }
 
     /// The names of its files and directories.
@@ -132,7 +132,7 @@ impl Folder {
                 names.filter(|name| kind.file(dataset, name).is_some()).collect()
             }
             Self::Zarr(store) => store.group_names(),
-            Self::ZarrArray(store, place) => store.array_names(*place),
+            Self::ZarrArray(store, index) => store.array_names(*index),
         })
     }
 }

@@ -79,8 +79,8 @@ fn write(json: &Json, depth: usize, out: &mut String) {
         out.extend(std::iter::once("\n").chain(std::iter::repeat_n("  ", depth)))
     };
     out.push(brackets[0]);
-    for (place, (key, item)) in items.into_iter().enumerate() {
-        if place > 0 {
+    for (index, (key, item)) in items.into_iter().enumerate() {
+        if index > 0 {
             out.push_str(if spread { "," } else { ", " });
         }
         if spread {

@@ -48,8 +48,8 @@ fn folders(dataset: Dataset) -> Vec<Folder> {
     let Some(Format::Files(csv)) = Format::named("@csv") else { panic!("@csv is a format") };
     let dataset = Arc::new(dataset);
     let store = Arc::new(ZarrStore::new(dataset.clone()));
-    let places = 0..dataset.schema.variables.len();
-    let mut all: Vec<_> = places.map(|place| Folder::ZarrArray(store.clone(), place)).collect();
+    let indexes = 0..dataset.schema.variables.len();
+    let mut all: Vec<_> = indexes.map(|index| Folder::ZarrArray(store.clone(), index)).collect();
     all.extend([Folder::Zarr(store), Folder::Files(dataset.clone(), csv), Folder::Flat(dataset)]);
     all
 }

@@ -1,4 +1,7 @@
 //! The directories and CDFs below SOURCE, with symbolic links resolved. No CDF is opened here.
+//!
+//! Links are followed one name at a time and not by the kernel, which would walk into our own mount
+//! and wait for us.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -48,7 +51,7 @@ pub struct ResolvedPath {
 pub struct Scan {
     /// Each CDF's path below the directory, and its real path.
     pub files: Vec<(PathBuf, PathBuf)>,
-    /// The directories and CDFs that could not be looked at.
+    /// The directories and CDFs that could not be listed or resolved.
     pub failures: Vec<(PathBuf, Error)>,
 }
 

@@ -45,17 +45,17 @@ pub struct LeapSecond {
     pub tt2000: i64,
 }
 
-pub struct Table {
+pub struct LeapTable {
     rows: Vec<Row>,
     pub(super) eras: Vec<Era>,
     /// The date of the last row, as the number YYYYMMDD that CDFs record.
     pub last_date: i32,
 }
 
-static TABLE: OnceLock<Table> = OnceLock::new();
+static TABLE: OnceLock<LeapTable> = OnceLock::new();
 
-pub fn table() -> &'static Table {
-    TABLE.get_or_init(|| Table::parse(BUILT_IN).expect("the built-in table is sound"))
+pub fn table() -> &'static LeapTable {
+    TABLE.get_or_init(|| LeapTable::parse(BUILT_IN).expect("the built-in table is sound"))
 }
 
 /// Takes the table that the environment names, if any. Call it before any conversion.
@@ -72,12 +72,12 @@ pub fn load_from_environment() -> Result<()> {
         }
         other => other.about(&subject)?,
     };
-    let parsed = Table::parse(&String::from_utf8_lossy(&bytes)).about(&subject)?;
+    let parsed = LeapTable::parse(&String::from_utf8_lossy(&bytes)).about(&subject)?;
     TABLE.get_or_init(|| parsed);
     Ok(())
 }
 
-impl Table {
+impl LeapTable {
     pub fn parse(text: &str) -> Result<Self> {
         let mut table = Self { rows: Vec::new(), eras: Vec::new(), last_date: 0 };
         for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {

@@ -137,6 +137,7 @@ fn the_first_unknown_leap_second_follows_a_writers_last_date() {
 
 #[test]
 fn a_table_with_a_bad_line_is_refused_by_its_number() {
-    let error = leap::Table::parse("; table\n1972 1 1 10 0 0\n1972 7 x 11 0 0\n").err().unwrap();
+    let error =
+        leap::LeapTable::parse("; table\n1972 1 1 10 0 0\n1972 7 x 11 0 0\n").err().unwrap();
     assert!(error.message.contains("line 3"), "{error}");
 }

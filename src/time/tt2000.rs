@@ -1,6 +1,6 @@
 //! TT2000, which counts leap seconds, to and from nanoseconds since 1970, which do not.
 
-use super::leap::{Era, ORIGIN, Table};
+use super::leap::{Era, LeapTable, ORIGIN};
 use super::units::{NAT, or_nat};
 use crate::base::simd::vectorised;
 
@@ -11,7 +11,7 @@ pub const ILLEGAL: i64 = i64::MIN + 3;
 /// How many values are checked against one era at a time.
 const RUN: usize = 64;
 
-fn era_of(table: &Table, value: i64) -> Option<&Era> {
+fn era_of(table: &LeapTable, value: i64) -> Option<&Era> {
     table.eras.iter().rev().find(|era| value >= era.first - era.shift)
 }
 
@@ -22,7 +22,7 @@ pub struct Utc {
     pub excess: i64,
 }
 
-pub fn to_utc(table: &Table, value: i64) -> Utc {
+pub fn to_utc(table: &LeapTable, value: i64) -> Utc {
     if let Some(era) = era_of(table, value) {
         let time = i128::from(value) + i128::from(era.shift);
         let last = if era.last == i64::MAX { time } else { era.last.into() };
@@ -34,16 +34,16 @@ pub fn to_utc(table: &Table, value: i64) -> Utc {
     Utc { time: tai - i128::from(table.offset_on(guess)), excess: 0 }
 }
 
-pub fn to_unix(table: &Table, value: i64) -> i64 {
+pub fn to_unix(table: &LeapTable, value: i64) -> i64 {
     if matches!(value, FILL | PAD | ILLEGAL) { NAT } else { or_nat(to_utc(table, value).time) }
 }
 
-pub fn from_unix(table: &Table, time: i128) -> Option<i64> {
+pub fn from_unix(table: &LeapTable, time: i128) -> Option<i64> {
     let value = time - i128::from(ORIGIN) + i128::from(table.offset_on(time));
     i64::try_from(value).ok().filter(|value| !matches!(*value, FILL | PAD | ILLEGAL))
 }
 
-pub fn all_to_unix(table: &Table, values: &mut [[u8; 8]]) {
+pub fn all_to_unix(table: &LeapTable, values: &mut [[u8; 8]]) {
     vectorised(
         #[inline(always)]
         || {
@@ -62,7 +62,7 @@ pub fn all_to_unix(table: &Table, values: &mut [[u8; 8]]) {
     );
 }
 
-pub fn all_from_unix(table: &Table, times: &mut [[u8; 8]]) -> Result<(), i64> {
+pub fn all_from_unix(table: &LeapTable, times: &mut [[u8; 8]]) -> Result<(), i64> {
     vectorised(
         #[inline(always)]
         || {

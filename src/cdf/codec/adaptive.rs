@@ -12,32 +12,33 @@ const ESCAPE: usize = 257;
 const ROOT: usize = 0;
 
 #[derive(Clone, Copy)]
-enum Holds {
+enum CodeNode {
     Symbol(usize),
-    /// The place of the child for bit 0. The child for bit 1 follows it.
+    /// The index of the child for bit 0. The child for bit 1 follows it.
     Pair(usize),
 }
 
-struct Tree {
-    nodes: Vec<(u32, Holds)>,
+struct CodeTree {
+    nodes: Vec<(u32, CodeNode)>,
     parent_of: [usize; 2 * (ESCAPE + 1)],
     leaf_of: [Option<usize>; ESCAPE + 1],
 }
 
-impl Tree {
+impl CodeTree {
     fn new() -> Self {
-        let nodes = vec![(2, Holds::Pair(1)), (1, Holds::Symbol(END)), (1, Holds::Symbol(ESCAPE))];
+        let nodes =
+            vec![(2, CodeNode::Pair(1)), (1, CodeNode::Symbol(END)), (1, CodeNode::Symbol(ESCAPE))];
         let mut tree = Self { nodes, parent_of: [ROOT; _], leaf_of: [None; _] };
         tree.relink(0..3);
         tree
     }
 
     /// Points whatever these nodes hold back at them.
-    fn relink(&mut self, places: impl IntoIterator<Item = usize>) {
-        for place in places {
-            match self.nodes[place].1 {
-                Holds::Symbol(symbol) => self.leaf_of[symbol] = Some(place),
-                Holds::Pair(first) => self.parent_of[first..first + 2].fill(place),
+    fn relink(&mut self, indexes: impl IntoIterator<Item = usize>) {
+        for index in indexes {
+            match self.nodes[index].1 {
+                CodeNode::Symbol(symbol) => self.leaf_of[symbol] = Some(index),
+                CodeNode::Pair(first) => self.parent_of[first..first + 2].fill(index),
             }
         }
     }
@@ -45,8 +46,8 @@ impl Tree {
     /// Makes the lightest leaf the sibling of a new one, which weighs nothing yet.
     fn introduce(&mut self, symbol: usize) {
         let last = self.nodes.len() - 1;
-        self.nodes.extend([self.nodes[last], (0, Holds::Symbol(symbol))]);
-        self.nodes[last].1 = Holds::Pair(last + 1);
+        self.nodes.extend([self.nodes[last], (0, CodeNode::Symbol(symbol))]);
+        self.nodes[last].1 = CodeNode::Pair(last + 1);
         self.relink(last..last + 3);
     }
 
@@ -54,17 +55,17 @@ impl Tree {
         if self.nodes[ROOT].0 == 1 << 15 {
             self.halve();
         }
-        let mut place = self.leaf_of[symbol].expect("the symbol was introduced");
-        while place != ROOT {
-            self.nodes[place].0 += 1;
-            let weight = self.nodes[place].0;
-            let lighter = self.nodes[1..place].iter().rev().take_while(|node| node.0 < weight);
-            let front = place - lighter.count();
-            if front != place {
-                self.nodes.swap(front, place);
-                self.relink([front, place]);
+        let mut index = self.leaf_of[symbol].expect("the symbol was introduced");
+        while index != ROOT {
+            self.nodes[index].0 += 1;
+            let weight = self.nodes[index].0;
+            let lighter = self.nodes[1..index].iter().rev().take_while(|node| node.0 < weight);
+            let front = index - lighter.count();
+            if front != index {
+                self.nodes.swap(front, index);
+                self.relink([front, index]);
             }
-            place = self.parent_of[front];
+            index = self.parent_of[front];
         }
         self.nodes[ROOT].0 += 1;
     }
@@ -73,38 +74,38 @@ impl Tree {
     /// before others of its weight.
     fn halve(&mut self) {
         let total = self.nodes.len();
-        let leaves = self.nodes.iter().rev().filter(|node| matches!(node.1, Holds::Symbol(_)));
+        let leaves = self.nodes.iter().rev().filter(|node| matches!(node.1, CodeNode::Symbol(_)));
         let mut rising: Vec<_> =
             leaves.map(|&(weight, holds)| (weight.div_ceil(2), holds)).collect();
         for pair in (0..total - 1).step_by(2) {
             let weight = rising[pair].0 + rising[pair + 1].0;
-            let place = rising.partition_point(|node| node.0 <= weight);
-            rising.insert(place, (weight, Holds::Pair(total - 2 - pair)));
+            let index = rising.partition_point(|node| node.0 <= weight);
+            rising.insert(index, (weight, CodeNode::Pair(total - 2 - pair)));
         }
         rising.reverse();
         self.nodes = rising;
         self.relink(0..total);
     }
 
-    fn code(&self, mut place: usize) -> Code {
+    fn code(&self, mut index: usize) -> Code {
         let mut code = Code::default();
-        while place != ROOT {
-            code.prepend(place.is_multiple_of(2));
-            place = self.parent_of[place];
+        while index != ROOT {
+            code.prepend(index.is_multiple_of(2));
+            index = self.parent_of[index];
         }
         code
     }
 }
 
 pub fn decode(input: impl BufRead, out: &mut impl Write) -> io::Result<()> {
-    let (mut tree, mut bits) = (Tree::new(), BitReader::new(input));
+    let (mut tree, mut bits) = (CodeTree::new(), BitReader::new(input));
     loop {
-        let mut place = ROOT;
+        let mut index = ROOT;
         let mut symbol = loop {
-            match tree.nodes[place].1 {
-                Holds::Symbol(END) => return Ok(()),
-                Holds::Symbol(symbol) => break symbol,
-                Holds::Pair(first) => place = first + bits.bit()?,
+            match tree.nodes[index].1 {
+                CodeNode::Symbol(END) => return Ok(()),
+                CodeNode::Symbol(symbol) => break symbol,
+                CodeNode::Pair(first) => index = first + bits.bit()?,
             }
         };
         if symbol == ESCAPE {
@@ -120,7 +121,7 @@ pub fn decode(input: impl BufRead, out: &mut impl Write) -> io::Result<()> {
 }
 
 pub fn encode(mut input: impl BufRead, out: &mut impl Write) -> io::Result<()> {
-    let (mut tree, mut bits) = (Tree::new(), BitWriter::new(out));
+    let (mut tree, mut bits) = (CodeTree::new(), BitWriter::new(out));
     loop {
         let symbol = next_byte(&mut input)?.map_or(END, usize::from);
         let leaf = tree.leaf_of[symbol];

@@ -57,7 +57,7 @@ pub fn encode(
     while let Some(byte) = next_byte(&mut once)? {
         counts[usize::from(byte)] += 1;
     }
-    let divisor = counts.iter().max().map_or(1, |most| most / 255 + 1);
+    let divisor = counts.iter().max().map_or(1, |max| max / 255 + 1);
     let weights = counts.map(|count| (count / divisor).max(count.min(1)) as u8);
     out.write_all(&[&[0, 255], weights.as_slice(), &[0]].concat())?;
 

@@ -103,7 +103,7 @@ impl Compression {
         out: &mut dyn Write,
         size: u64,
     ) -> Result<()> {
-        let mut counted = Counted { out, written: 0, most: size };
+        let mut counted = Counted { out, written: 0, max: size };
         let mut out = BufWriter::with_capacity(size.clamp(1, 256 << 10) as usize, &mut counted);
         let result = match self {
             Self::None => io::copy(&mut packed, &mut out).map(drop),
@@ -184,13 +184,13 @@ impl Compression {
 struct Counted<'a> {
     out: &'a mut dyn Write,
     written: u64,
-    most: u64,
+    max: u64,
 }
 
 impl Write for Counted<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.written += bytes.len() as u64;
-        if self.written > self.most {
+        if self.written > self.max {
             return Err(io::ErrorKind::InvalidData.into());
         }
         self.out.write_all(bytes).map(|()| bytes.len())

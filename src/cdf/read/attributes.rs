@@ -1,7 +1,7 @@
 //! Reads the ADRs and their entries, and tells each variable which are its own.
 
 use super::list::{check_count, tolerate, walk};
-use super::reader::Reader;
+use super::reader::RecordReader;
 use super::variables::data_type;
 use crate::base::text::decode;
 use crate::base::{Context, Result, ensure, limits};
@@ -26,7 +26,7 @@ impl Wanted {
 }
 
 /// Gives a header its attributes, in place of any that it has.
-pub fn read(reader: &mut Reader, header: &mut Header, wanted: Wanted) -> Result<()> {
+pub fn read(reader: &mut RecordReader, header: &mut Header, wanted: Wanted) -> Result<()> {
     let (list, version) = (header.attribute_list, header.version);
     let known_damage = header.damage.len();
     header.attributes = Vec::with_capacity(list.likely_length());
@@ -39,7 +39,7 @@ pub fn read(reader: &mut Reader, header: &mut Header, wanted: Wanted) -> Result<
 }
 
 struct Parser<'a, 'b> {
-    reader: &'a mut Reader<'b>,
+    reader: &'a mut RecordReader<'b>,
     header: &'a mut Header,
     /// Of all attributes so far.
     entry_count: usize,
@@ -71,7 +71,7 @@ impl Parser<'_, '_> {
     /// The attribute without its entries, the next link, and its two lists of entries.
     fn read_adr(&mut self, at: FileOffset) -> Result<(Attribute, FileOffset, [List; 2])> {
         let has_z = self.header.version >= FormatVersion::Z_VARIABLES;
-        self.reader.record(at, Type::Adr, |place, from| {
+        self.reader.record(at, Type::Adr, |extent, from| {
             let adr: Adr = from.read();
             let is_global = matches!(adr.scope, Adr::GLOBAL_SCOPE | Adr::ASSUMED_GLOBAL_SCOPE);
             let is_of_variables =
@@ -79,7 +79,8 @@ impl Parser<'_, '_> {
             let is_known = is_global || is_of_variables;
             ensure!(is_known, Damaged, "the ADR at {at} has scope {}", adr.scope);
             let name = adr.name.text().to_vec();
-            let attribute = Attribute { place: Some(place), name, is_global, entries: Vec::new() };
+            let attribute =
+                Attribute { extent: Some(extent), name, is_global, entries: Vec::new() };
             let gr_entries = List { head: adr.gr_head, count: adr.gr_entries };
             let z_entries = List { head: adr.z_head, count: if has_z { adr.z_entries } else { 0 } };
             Ok((attribute, adr.next, [gr_entries, z_entries]))
@@ -107,7 +108,7 @@ impl Parser<'_, '_> {
 
     fn read_aedr(&mut self, at: FileOffset, record_type: Type) -> Result<(Entry, FileOffset)> {
         let Header { encoding, dialect, .. } = *self.header;
-        self.reader.record(at, record_type, |place, from| {
+        self.reader.record(at, record_type, |extent, from| {
             let aedr: Aedr = from.read();
             let is_possible = aedr.number >= 0 && aedr.elements >= 0;
             ensure!(is_possible, Damaged, "the AEDR at {at} has a negative count");
@@ -116,7 +117,7 @@ impl Parser<'_, '_> {
             encoding.form(ty).decode_values(&mut bytes);
             let strings = if ty.is_text() && dialect == Dialect::V3 { aedr.strings } else { 0 };
             let owner = Owner { is_z: record_type == Type::ZAedr, number: aedr.number as u32 };
-            let entry = Entry { place: Some(place), owner, value: Value { ty, bytes, strings } };
+            let entry = Entry { extent: Some(extent), owner, value: Value { ty, bytes, strings } };
             Ok((entry, aedr.next))
         })
     }

@@ -1,4 +1,4 @@
-//! Tells a file that is far away where the rest of a nested index probably lies.
+//! Tells a file behind a network where the rest of a nested index probably lies.
 //!
 //! NASA's library writes each VXR after the blocks or VXRs that it lists. A nested index is thus
 //! spread all through its variable's values, and walking it would take a round trip at each step.
@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::reader::Reader;
+use super::reader::RecordReader;
 use crate::cdf::record::{Cvvr, FileOffset, Type, VxrEntry};
 
 /// Records this close together cost no more than one of them does.
@@ -21,7 +21,7 @@ pub struct Forecast {
 impl Forecast {
     /// From an index's first VXR, which lies `at`. `None` unless the index is nested and long.
     pub fn announce(
-        reader: &mut Reader,
+        reader: &mut RecordReader,
         at: FileOffset,
         entries: &[VxrEntry],
         stored_records: u64,
@@ -31,8 +31,8 @@ impl Forecast {
         let records_per_entry = first.first.through(first.last)?.end;
         let start = first.child.0.saturating_sub(bytes_per_entry);
         let size = bytes_per_entry.checked_mul(stored_records)? / records_per_entry;
-        let is_worth_a_look = size > 2 * CLOSE && at.0.abs_diff(last.child.0) < CLOSE;
-        if !is_worth_a_look || !reader.start::<Cvvr>(last.child).ok()?.is(Type::Vxr) {
+        let may_be_nested = size > 2 * CLOSE && at.0.abs_diff(last.child.0) < CLOSE;
+        if !may_be_nested || !reader.start::<Cvvr>(last.child).ok()?.is(Type::Vxr) {
             return None;
         }
         let span = start..start.saturating_add(size).min(reader.file_size());
@@ -42,7 +42,7 @@ impl Forecast {
     }
 
     /// A file fetches only so much at a time, so it is told again as the walk moves on.
-    pub fn note_vxr(&mut self, reader: &Reader, FileOffset(at): FileOffset) {
+    pub fn note_vxr(&mut self, reader: &RecordReader, FileOffset(at): FileOffset) {
         let is_dense = at.abs_diff(self.last_vxr) < CLOSE;
         self.last_vxr = at;
         if is_dense && self.span.contains(&at) && at.abs_diff(self.last_announced) > CLOSE {

@@ -2,25 +2,25 @@
 
 use super::attributes::{self, Wanted};
 use super::list::check_count;
-use super::reader::Reader;
+use super::reader::RecordReader;
 use super::variables::{self, VariableLists, read_sizes};
-use super::windows::Pattern;
+use super::windows::WindowSizes;
 use crate::base::{Extent, ReadAt, Result, ensure, error, limits};
 use crate::cdf::header::List;
-use crate::cdf::record::{Cdr, Decoder, Dialect, FileOffset, Gdr, Type};
+use crate::cdf::record::{Cdr, Dialect, FieldReader, FileOffset, Gdr, Type};
 use crate::cdf::{Encoding, FormatVersion, Header, Sparse};
 
 impl Header {
     /// Reads a CDF that is not compressed as a whole.
     pub fn read(bytes: &dyn ReadAt, dialect: Dialect) -> Result<Self> {
-        let mut reader = Reader::new(bytes, dialect, Pattern::MANY_PASSES);
+        let mut reader = RecordReader::new(bytes, dialect, WindowSizes::MANY_PASSES);
         let header = outline(&mut reader).and_then(|outline| complete(outline, &mut reader));
         bytes.confirm().and(header)
     }
 
     /// Reads the variables, and leaves the attributes out unless values or damage depend on them.
     pub fn read_outline(bytes: &dyn ReadAt, dialect: Dialect) -> Result<Self> {
-        let header = outline(&mut Reader::new(bytes, dialect, Pattern::ONE_PASS));
+        let header = outline(&mut RecordReader::new(bytes, dialect, WindowSizes::ONE_PASS));
         let header = bytes.confirm().and(header)?;
         let needs_fill = header.variables.iter().any(|variable| variable.sparse != Sparse::None);
         if needs_fill || header.variables.is_empty() || !header.damage.is_empty() {
@@ -57,21 +57,21 @@ impl Header {
     }
 
     /// A reader that goes on from where the outline's has stopped.
-    fn reader<'a>(&self, bytes: &'a dyn ReadAt) -> Reader<'a> {
-        let mut reader = Reader::new(bytes, self.dialect, Pattern::MANY_PASSES);
+    fn reader<'a>(&self, bytes: &'a dyn ReadAt) -> RecordReader<'a> {
+        let mut reader = RecordReader::new(bytes, self.dialect, WindowSizes::MANY_PASSES);
         reader.total = self.bytes;
         reader
     }
 }
 
-fn outline(reader: &mut Reader) -> Result<Header> {
+fn outline(reader: &mut RecordReader) -> Result<Header> {
     let dialect = reader.dialect;
-    let (mut header, gdr_at) = reader.record(FileOffset::FIRST, Type::Cdr, |place, from| {
+    let (mut header, gdr_at) = reader.record(FileOffset::FIRST, Type::Cdr, |extent, from| {
         let cdr: Cdr = from.read();
-        Ok((from_cdr(place, &cdr, dialect)?, cdr.gdr))
+        Ok((from_cdr(extent, &cdr, dialect)?, cdr.gdr))
     })?;
     let lists =
-        reader.record(gdr_at, Type::Gdr, |place, from| read_gdr(&mut header, place, from))?;
+        reader.record(gdr_at, Type::Gdr, |extent, from| read_gdr(&mut header, extent, from))?;
     let (size, eof) = (reader.file_size(), header.eof);
     if eof > size {
         header.damage.push(format!("cut short at byte {size} of {eof}"));
@@ -84,7 +84,7 @@ fn outline(reader: &mut Reader) -> Result<Header> {
     Ok(header)
 }
 
-fn complete(mut header: Header, reader: &mut Reader) -> Result<Header> {
+fn complete(mut header: Header, reader: &mut RecordReader) -> Result<Header> {
     attributes::read(reader, &mut header, Wanted::All)?;
     header.has_attributes = true;
     header.bytes = reader.total;
@@ -94,7 +94,7 @@ fn complete(mut header: Header, reader: &mut Reader) -> Result<Header> {
     }
 }
 
-fn from_cdr(place: Extent, cdr: &Cdr, dialect: Dialect) -> Result<Header> {
+fn from_cdr(extent: Extent, cdr: &Cdr, dialect: Dialect) -> Result<Header> {
     let version = FormatVersion(cdr.version, cdr.release, cdr.increment);
     let major = if dialect == Dialect::V3 { 3 } else { 2 };
     let is_known = cdr.version == major && cdr.release >= 0;
@@ -112,15 +112,15 @@ fn from_cdr(place: Extent, cdr: &Cdr, dialect: Dialect) -> Result<Header> {
         multi_file,
         md5: may_have_sum && cdr.flags & Cdr::MD5 == Cdr::MD5,
         flags: cdr.flags,
-        cdr: Some(place),
+        cdr: Some(extent),
         has_attributes: false,
         ..Header::blank()
     })
 }
 
-fn read_gdr(header: &mut Header, place: Extent, from: &mut Decoder) -> Result<VariableLists> {
+fn read_gdr(header: &mut Header, extent: Extent, from: &mut FieldReader) -> Result<VariableLists> {
     let gdr: Gdr = from.read();
-    header.gdr = Some(place);
+    header.gdr = Some(extent);
     header.r_records = gdr.r_max_rec.count().unwrap_or(0);
     header.leap_date = if header.dialect == Dialect::V3 { gdr.leap_date } else { 0 };
     header.eof = if header.version >= FormatVersion::DEFINED_ENDS { gdr.eof.0 } else { 0 };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashSet;
 
 use super::forecast::Forecast;
-use super::reader::{Reader, Start};
+use super::reader::{RecordReader, Start};
 use crate::base::bytes::cut_short;
 use crate::base::{Context, Extent, Result, ensure, error, limits};
 use crate::cdf::record::{Cvvr, FileOffset, Type, Vxr, VxrEntry};
@@ -24,18 +24,22 @@ pub enum Heads {
 }
 
 /// A variable's index with every block's head, by a reader that may serve many.
-pub fn whole_index(reader: &mut Reader, header: &Header, variable: &Variable) -> Result<Index> {
+pub fn whole_index(
+    reader: &mut RecordReader,
+    header: &Header,
+    variable: &Variable,
+) -> Result<Index> {
     read_index(reader, &Storage::for_index(header, variable), Heads::All).about(variable.label())
 }
 
 /// For a multi-file CDF, `reader` has the variable's own file, which is one block.
-pub fn read_index(reader: &mut Reader, storage: &Storage, heads: Heads) -> Result<Index> {
+pub fn read_index(reader: &mut RecordReader, storage: &Storage, heads: Heads) -> Result<Index> {
     if storage.common.multi_file {
         return of_own_file(storage, reader.file_size());
     }
     // One reader may serve many indexes, and each has the limits to itself.
     reader.total = 0;
-    let mut walk = Walk::new(storage, reader, heads);
+    let mut walk = IndexWalk::new(storage, reader, heads);
     let walked = walk.chain(storage.vxr_head, 1);
     let mut index = walk.index;
     match walked {
@@ -45,18 +49,22 @@ pub fn read_index(reader: &mut Reader, storage: &Storage, heads: Heads) -> Resul
     }
     index.blocks.sort_by_key(|block| block.records.start);
     check_records(storage, &index)?;
-    let mut extents: Vec<Extent> = index.blocks.iter().map(|block| block.place).collect();
+    let mut extents: Vec<Extent> = index.blocks.iter().map(|block| block.extent).collect();
     extents.extend(index.vxrs.iter().chain(&storage.vdr));
     check_disjoint(&mut extents)?;
     Ok(index)
 }
 
 /// A presumed block in full, if it is a sound CVVR.
-pub fn confirm_block(reader: &mut Reader, storage: &Storage, presumed: &Block) -> Option<Block> {
-    let (records, at) = (presumed.records.clone(), FileOffset::of(presumed.place));
+pub fn confirm_block(
+    reader: &mut RecordReader,
+    storage: &Storage,
+    presumed: &Block,
+) -> Option<Block> {
+    let (records, at) = (presumed.records.clone(), FileOffset::of(presumed.extent));
     let start = reader.start(at).ok().filter(|start| start.is(Type::Cvvr))?;
-    let mut walk = Walk::new(storage, reader, Heads::All);
-    walk.add_block(Child { records, at, link_at: presumed.link_at }, &start).ok()?;
+    let mut walk = IndexWalk::new(storage, reader, Heads::All);
+    walk.add_block(VxrLink { records, at, link_at: presumed.link_at }, &start).ok()?;
     walk.index.blocks.pop()
 }
 
@@ -66,7 +74,8 @@ fn of_own_file(storage: &Storage, file_size: u64) -> Result<Index> {
         return Err(cut_short(file_size));
     }
     let (records, link_at) = (0..storage.records(), FileOffset::NONE);
-    let block = Block { records, place: data, data, is_packed: false, link_at, is_presumed: false };
+    let block =
+        Block { records, extent: data, data, is_packed: false, link_at, is_presumed: false };
     Ok(Index { blocks: vec![block], vxrs: Vec::new(), spare: Some(Vec::new()) })
 }
 
@@ -94,15 +103,15 @@ fn check_gap(storage: &Storage, gap: Range<u64>) -> Result<()> {
 }
 
 /// What a VXR's entry links to.
-struct Child {
+struct VxrLink {
     records: Range<u64>,
     at: FileOffset,
     link_at: FileOffset,
 }
 
-struct Walk<'a, 'b> {
+struct IndexWalk<'a, 'b> {
     storage: &'a Storage,
-    reader: &'a mut Reader<'b>,
+    reader: &'a mut RecordReader<'b>,
     heads: Heads,
     index: Index,
     entered: HashSet<FileOffset>,
@@ -113,8 +122,8 @@ struct Walk<'a, 'b> {
     forecast: Option<Forecast>,
 }
 
-impl<'a, 'b> Walk<'a, 'b> {
-    fn new(storage: &'a Storage, reader: &'a mut Reader<'b>, heads: Heads) -> Self {
+impl<'a, 'b> IndexWalk<'a, 'b> {
+    fn new(storage: &'a Storage, reader: &'a mut RecordReader<'b>, heads: Heads) -> Self {
         Self {
             storage,
             reader,
@@ -128,8 +137,8 @@ impl<'a, 'b> Walk<'a, 'b> {
     }
 
     fn chain(&mut self, mut at: FileOffset, depth: usize) -> Result<()> {
-        let most = limits::INDEX_DEPTH;
-        ensure!(depth <= most, Damaged, "its index is deeper than the limit of {most}");
+        let max = limits::INDEX_DEPTH;
+        ensure!(depth <= max, Damaged, "its index is deeper than the limit of {max}");
         let mut chain = Vec::new();
         while at != FileOffset::NONE && at != FileOffset::UNUSED && !self.finished.contains(&at) {
             ensure!(self.entered.insert(at), Damaged, "its index loops back to the VXR at {at}");
@@ -143,17 +152,17 @@ impl<'a, 'b> Walk<'a, 'b> {
     /// Returns the next link.
     fn vxr(&mut self, at: FileOffset, depth: usize) -> Result<FileOffset> {
         let dialect = self.reader.dialect;
-        let (place, vxr, mut entries) = self.reader.record(at, Type::Vxr, |place, from| {
+        let (extent, vxr, mut entries) = self.reader.record(at, Type::Vxr, |extent, from| {
             let vxr @ Vxr { capacity, used, .. } = from.read();
             let fits =
-                (0..=capacity).contains(&used) && dialect.vxr_size(capacity as u64) <= place.size;
+                (0..=capacity).contains(&used) && dialect.vxr_size(capacity as u64) <= extent.size;
             ensure!(fits, Damaged, "the VXR at {at} cannot hold {used} of {capacity} entries");
-            Ok((place, vxr, VxrEntry::read_all(from, capacity as usize)))
+            Ok((extent, vxr, VxrEntry::read_all(from, capacity as usize)))
         })?;
         entries.truncate(vxr.used as usize);
         self.entry_count += entries.len();
-        let most = limits::INDEX_ENTRIES;
-        ensure!(self.entry_count <= most, Damaged, "its index is past the limit of {most} entries");
+        let max = limits::INDEX_ENTRIES;
+        ensure!(self.entry_count <= max, Damaged, "its index is past the limit of {max} entries");
         if at == self.storage.vxr_head {
             self.forecast =
                 Forecast::announce(self.reader, at, &entries, self.storage.stored_records);
@@ -167,21 +176,27 @@ impl<'a, 'b> Walk<'a, 'b> {
             })?;
             let is_spare = records.start >= self.storage.stored_records;
             let link_at = at + dialect.vxr_child_offset(vxr.capacity as u64, number);
-            match self.visit(Child { records, at: child, link_at }, depth) {
+            match self.visit(VxrLink { records, at: child, link_at }, depth) {
                 Err(error) if error.is_damage() && is_spare => self.index.spare = None,
                 other => other?,
             }
         }
-        self.index.vxrs.push(place);
+        self.index.vxrs.push(extent);
         Ok(vxr.next)
     }
 
-    fn visit(&mut self, child: Child, depth: usize) -> Result<()> {
+    fn visit(&mut self, child: VxrLink, depth: usize) -> Result<()> {
         if self.can_presume(&child) {
-            let Child { records, at, link_at } = child;
-            let place = at.extent(self.reader.dialect.cvvr_head());
-            let block =
-                Block { records, place, data: place, is_packed: true, link_at, is_presumed: true };
+            let VxrLink { records, at, link_at } = child;
+            let extent = at.extent(self.reader.dialect.cvvr_head());
+            let block = Block {
+                records,
+                extent,
+                data: extent,
+                is_packed: true,
+                link_at,
+                is_presumed: true,
+            };
             self.index.blocks.push(block);
             return Ok(());
         }
@@ -193,7 +208,7 @@ impl<'a, 'b> Walk<'a, 'b> {
     }
 
     /// Whether an entry looks just like the CVVR before it, which is also in this VXR.
-    fn can_presume(&self, child: &Child) -> bool {
+    fn can_presume(&self, child: &VxrLink) -> bool {
         if self.heads == Heads::All || self.index.blocks.len() < NEVER_PRESUMED {
             return false;
         }
@@ -206,12 +221,12 @@ impl<'a, 'b> Walk<'a, 'b> {
             && child.records.end < self.storage.stored_records
     }
 
-    fn add_block(&mut self, child: Child, start: &Start<Cvvr>) -> Result<()> {
-        let Child { mut records, at, link_at } = child;
+    fn add_block(&mut self, child: VxrLink, start: &Start<Cvvr>) -> Result<()> {
+        let VxrLink { mut records, at, link_at } = child;
         let (stored_records, record_bytes) =
             (self.storage.stored_records, self.storage.record_bytes());
         let (dialect, file_size) = (self.reader.dialect, self.reader.file_size());
-        let (place, is_packed) = (start.place, start.is(Type::Cvvr));
+        let (extent, is_packed) = (start.extent, start.is(Type::Cvvr));
         let is_block = is_packed || start.is(Type::Vvr);
         ensure!(is_block, Damaged, "there is no block of values at {at}");
         let data = if is_packed {
@@ -220,18 +235,18 @@ impl<'a, 'b> Walk<'a, 'b> {
             let written = records.end.min(stored_records).saturating_sub(records.start);
             (at + dialect.head()).extent(written * record_bytes)
         };
-        let room = place.end().checked_sub(data.at).filter(|&room| data.size <= room);
+        let room = extent.end().checked_sub(data.at).filter(|&room| data.size <= room);
         let room =
             room.ok_or_else(|| error!(Damaged, "the block at {at} is too short for its records"))?;
 
         let is_spare = records.start >= stored_records;
-        let needed = if is_spare { place } else { data };
+        let needed = if is_spare { extent } else { data };
         if needed.end() > file_size {
             return Err(cut_short(file_size));
         }
         if is_spare {
             if let Some(spare) = &mut self.index.spare {
-                spare.push(place);
+                spare.push(extent);
             }
             return Ok(());
         }
@@ -240,7 +255,7 @@ impl<'a, 'b> Walk<'a, 'b> {
         } else {
             records.end = records.end.min(records.start + room / record_bytes);
         }
-        let block = Block { records, place, data, is_packed, link_at, is_presumed: false };
+        let block = Block { records, extent, data, is_packed, link_at, is_presumed: false };
         self.index.blocks.push(block);
         Ok(())
     }
@@ -248,8 +263,8 @@ impl<'a, 'b> Walk<'a, 'b> {
     fn check_packed(&self, at: FileOffset, packed: u64, inflated: u64) -> Result<()> {
         let compression = self.storage.compression();
         ensure!(compression != Compression::None, Damaged, "the block at {at} has no codec");
-        let most = limits::INFLATED_BLOCK_BYTES;
-        ensure!(inflated <= most, Damaged, "a block inflates past the limit of {} GiB", most >> 30);
+        let max = limits::INFLATED_BLOCK_BYTES;
+        ensure!(inflated <= max, Damaged, "a block inflates past the limit of {} GiB", max >> 30);
         compression.check_sizes(packed, inflated)
     }
 }

@@ -47,8 +47,8 @@ pub fn tolerate<T>(result: Result<T>, causes: &mut Vec<String>) -> Result<Option
     }
 }
 
-pub fn check_count(count: i64, most: usize, what: &str) -> Result<()> {
-    ensure!(count <= most as i64, Damaged, "{count} {what} are past the limit of {most}");
+pub fn check_count(count: i64, max: usize, what: &str) -> Result<()> {
+    ensure!(count <= max as i64, Damaged, "{count} {what} are past the limit of {max}");
     Ok(())
 }
 

@@ -15,5 +15,5 @@ mod variables;
 mod windows;
 
 pub(super) use index::{Heads, confirm_block, read_index, whole_index};
-pub(super) use reader::Reader;
-pub(super) use windows::Pattern;
+pub(super) use reader::RecordReader;
+pub(super) use windows::WindowSizes;

@@ -1,16 +1,16 @@
 //! Finds the record at the end of a link, and checks its type and size.
 
-use super::windows::{Pattern, Windows};
+use super::windows::{WindowSizes, Windows};
 use crate::base::bytes::cut_short;
 use crate::base::{Extent, ReadAt, Result, ensure, error, limits};
 use crate::cdf::Compression;
-use crate::cdf::record::{Cpr, Decoder, Dialect, Field, FileOffset, Head, Type};
+use crate::cdf::record::{Cpr, Dialect, Field, FieldReader, FileOffset, Head, Type};
 
 /// No file is this long, and the sum of two smaller sizes cannot overflow.
 const IMPOSSIBLE_SIZE: u64 = 1 << 62;
 
 /// What it gives cannot be trusted before [`ReadAt::confirm`] has passed.
-pub struct Reader<'a> {
+pub struct RecordReader<'a> {
     windows: Windows<'a>,
     pub dialect: Dialect,
     /// The size of the records read so far. Ones that overlap can add up to more than the file.
@@ -19,7 +19,7 @@ pub struct Reader<'a> {
 
 /// A record of any type, of which only the start has been read.
 pub struct Start<F> {
-    pub place: Extent,
+    pub extent: Extent,
     ty: i32,
     /// What follows the head, taken for `F` whatever the type.
     pub fields: F,
@@ -31,8 +31,8 @@ impl<F> Start<F> {
     }
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(bytes: &'a dyn ReadAt, dialect: Dialect, pattern: Pattern) -> Self {
+impl<'a> RecordReader<'a> {
+    pub fn new(bytes: &'a dyn ReadAt, dialect: Dialect, pattern: WindowSizes) -> Self {
         Self { windows: Windows::new(bytes, pattern), dialect, total: 0 }
     }
 
@@ -61,34 +61,34 @@ impl<'a> Reader<'a> {
             return Err(cut_short(file_size));
         }
         let size = available.min(dialect.head() + F::size(dialect));
-        let mut from = Decoder::new(self.bytes(at.extent(size))?, dialect);
+        let mut from = FieldReader::new(self.bytes(at.extent(size))?, dialect);
         let head: Head = from.read();
         let is_possible = (dialect.head()..IMPOSSIBLE_SIZE).contains(&head.size);
         ensure!(is_possible, Damaged, "the record at {at} has an impossible size");
-        Ok(Start { place: at.extent(head.size), ty: head.ty, fields: from.read() })
+        Ok(Start { extent: at.extent(head.size), ty: head.ty, fields: from.read() })
     }
 
-    /// Reads a whole record, and hands its place and the fields after its head to `parse`.
+    /// Reads a whole record, and hands its extent and the fields after its head to `parse`.
     pub fn record<T>(
         &mut self,
         at: FileOffset,
         ty: Type,
-        parse: impl FnOnce(Extent, &mut Decoder) -> Result<T>,
+        parse: impl FnOnce(Extent, &mut FieldReader) -> Result<T>,
     ) -> Result<T> {
         let dialect = self.dialect;
-        let place = self.place_of(at, ty)?;
-        let fields = &self.bytes(place)?[dialect.head() as usize..];
-        let mut from = Decoder::new(fields, dialect);
-        let parsed = parse(place, &mut from);
+        let extent = self.extent_of(at, ty)?;
+        let fields = &self.bytes(extent)?[dialect.head() as usize..];
+        let mut from = FieldReader::new(fields, dialect);
+        let parsed = parse(extent, &mut from);
         let fits = !from.has_overrun();
         ensure!(fits, Damaged, "the {ty} at {at} is too short for what it describes");
         parsed
     }
 
     #[inline]
-    fn place_of(&mut self, at: FileOffset, ty: Type) -> Result<Extent> {
+    fn extent_of(&mut self, at: FileOffset, ty: Type) -> Result<Extent> {
         let (dialect, file_size) = (self.dialect, self.file_size());
-        let head: Head = Decoder::new(self.bytes(at.extent(dialect.head()))?, dialect).read();
+        let head: Head = FieldReader::new(self.bytes(at.extent(dialect.head()))?, dialect).read();
         let is_there = at >= FileOffset::FIRST && head.ty == ty as i32;
         ensure!(is_there, Damaged, "there is no {ty} at {at}");
         let is_possible = (dialect.head()..IMPOSSIBLE_SIZE).contains(&head.size);
@@ -98,19 +98,19 @@ impl<'a> Reader<'a> {
         }
         self.total += head.size;
         ensure!(self.total <= file_size, Damaged, "the {ty} at {at} overlaps other records");
-        let most = limits::HEADER_BYTES;
-        ensure!(self.total <= most, Damaged, "the descriptors pass the limit of {most} bytes");
+        let max = limits::HEADER_BYTES;
+        ensure!(self.total <= max, Damaged, "the descriptors pass the limit of {max} bytes");
         Ok(at.extent(head.size))
     }
 
-    /// A CPR's place, and the compression that it names.
+    /// A CPR's extent, and the compression that it names.
     pub fn cpr(&mut self, at: FileOffset) -> Result<(Extent, Compression)> {
-        self.record(at, Type::Cpr, |place, from| {
+        self.record(at, Type::Cpr, |extent, from| {
             let Cpr { codec, parameters, .. } = from.read();
             let parameter = if parameters > 0 { from.read() } else { 0 };
             let compression = Compression::from_code(codec, parameter)
                 .ok_or_else(|| error!(Damaged, "unknown compression {codec}"))?;
-            Ok((place, compression))
+            Ok((extent, compression))
         })
     }
 }

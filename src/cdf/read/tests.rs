@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rangemap::RangeSet;
 
-use super::windows::{Pattern, Windows};
+use super::windows::{WindowSizes, Windows};
 use crate::base::{Extent, ReadAt, Result};
 use crate::cdf::envelope::{self, Envelope};
 use crate::cdf::record::Dialect;
-use crate::cdf::write::draft::Draft;
+use crate::cdf::write::draft::FileDraft;
 use crate::cdf::write::{Change, NewValues, layout};
 use crate::cdf::{Compression, DataType, Header, Value, Variable};
 
@@ -62,7 +62,7 @@ fn read(bytes: &dyn ReadAt) -> Result<Header> {
 }
 
 fn saved(old: &dyn ReadAt, change: &Change) -> Vec<u8> {
-    let mut draft = Draft::temporary().unwrap();
+    let mut draft = FileDraft::temporary().unwrap();
     let size = layout::draft(old, change, 1, &mut draft).unwrap();
     let magic = [envelope::V3, envelope::PLAIN].as_flattened().try_into().unwrap();
     draft.over(old, magic, size).unwrap().read_vec(Extent { at: 0, size }).unwrap()
@@ -131,7 +131,7 @@ fn a_wide_header_and_all_its_indexes_take_a_few_reads_each() {
     let mut change = Change::of(&header, Compression::None);
     let number = add(&mut change, 40);
     fill(&mut change, number, 1, Compression::None);
-    let save = cost(&bytes, |file| layout::draft(file, &change, 1, &mut Draft::temporary()?));
+    let save = cost(&bytes, |file| layout::draft(file, &change, 1, &mut FileDraft::temporary()?));
     assert!(save.calls <= 12 && save.confirmations == 1, "{save:?}");
 }
 
@@ -154,7 +154,7 @@ fn a_small_variables_index_takes_two_reads_at_most() {
 fn windows_give_the_files_bytes_and_copy_a_bounded_amount_for_each_request() {
     let mut rng = fastrand::Rng::with_seed(7);
     let bytes: Vec<u8> = (0..3 << 20).map(|_| rng.u8(..)).collect();
-    for pattern in [Pattern::FEW, Pattern::ONE_PASS, Pattern::MANY_PASSES] {
+    for pattern in [WindowSizes::FEW, WindowSizes::ONE_PASS, WindowSizes::MANY_PASSES] {
         for longest_step in [100, 3000, 20_000, 300_000, 3 << 20] {
             let cost = cost(&bytes, |file| {
                 let mut windows = Windows::new(file, pattern);
@@ -176,7 +176,7 @@ fn windows_give_the_files_bytes_and_copy_a_bounded_amount_for_each_request() {
 fn records_that_lie_just_past_each_window_do_not_keep_it_big() {
     let bytes = vec![0; 8 << 20];
     let cost = cost(&bytes, |file| {
-        let mut windows = Windows::new(file, Pattern::ONE_PASS);
+        let mut windows = Windows::new(file, WindowSizes::ONE_PASS);
         let growing = [0, 16 << 10];
         for at in growing.into_iter().chain((80 << 10..8 << 20).step_by(256 << 10)) {
             windows.get(Extent { at, size: 100 })?;

@@ -1,11 +1,11 @@
 //! Reads the VDRs, and the CPRs that they link to. A VDR that makes no sense costs one variable.
 
 use super::list::{check_count, tolerate, walk};
-use super::reader::Reader;
+use super::reader::RecordReader;
 use crate::base::text::decode;
 use crate::base::{Context, Extent, Result, ensure, error, limits};
 use crate::cdf::header::List;
-use crate::cdf::record::{Decoder, FileOffset, Type, Vdr, VdrDimensions, VdrReserveRule};
+use crate::cdf::record::{FieldReader, FileOffset, Type, Vdr, VdrDimensions, VdrReserveRule};
 use crate::cdf::{DataType, FormatVersion, Header, Owner, Sparse, Variable};
 
 /// What the GDR says of the variables.
@@ -17,17 +17,17 @@ pub struct VariableLists {
 }
 
 #[derive(Clone, Copy)]
-enum Family<'a> {
+enum VdrKind<'a> {
     R { sizes: &'a [i32] },
     Z,
 }
 
 /// Gives the header its variables, sorted.
-pub fn read(reader: &mut Reader, header: &mut Header, lists: &VariableLists) -> Result<()> {
+pub fn read(reader: &mut RecordReader, header: &mut Header, lists: &VariableLists) -> Result<()> {
     header.variables.reserve(lists.r.likely_length() + lists.z.likely_length());
     let known_damage = header.damage.len();
-    let r = Family::R { sizes: &lists.r_sizes };
-    for (list, family, what) in [(lists.r, r, "rVariables"), (lists.z, Family::Z, "zVariables")] {
+    let r = VdrKind::R { sizes: &lists.r_sizes };
+    for (list, family, what) in [(lists.r, r, "rVariables"), (lists.z, VdrKind::Z, "zVariables")] {
         let walked = walk(list, header.version, |at| read_variable(reader, header, at, family));
         tolerate(walked.about(what), &mut header.damage)?;
     }
@@ -42,7 +42,7 @@ pub fn read(reader: &mut Reader, header: &mut Header, lists: &VariableLists) -> 
 }
 
 /// Reads the sizes of `rank` dimensions.
-pub fn read_sizes(from: &mut Decoder, rank: i32) -> Result<Vec<i32>> {
+pub fn read_sizes(from: &mut FieldReader, rank: i32) -> Result<Vec<i32>> {
     ensure!(rank >= 0, Damaged, "the number of dimensions is {rank}");
     check_count(rank.into(), limits::DIMENSIONS, "dimensions")?;
     Ok(from.read_many(rank as usize))
@@ -54,18 +54,18 @@ pub fn data_type(code: i32) -> Result<DataType> {
 
 /// Returns the next link.
 fn read_variable(
-    reader: &mut Reader,
+    reader: &mut RecordReader,
     header: &mut Header,
     at: FileOffset,
-    family: Family,
+    family: VdrKind,
 ) -> Result<FileOffset> {
-    let ty = if let Family::Z = family { Type::ZVdr } else { Type::RVdr };
-    let (next, cpr_at, variable) = reader.record(at, ty, |place, from| {
+    let ty = if let VdrKind::Z = family { Type::ZVdr } else { Type::RVdr };
+    let (next, cpr_at, variable) = reader.record(at, ty, |extent, from| {
         from.vdr_reserve = header.vdr_reserve();
         let vdr: Vdr = from.read();
         let is_cut_out = from.vdr_reserve == VdrReserveRule::IfZero && vdr.reserve.0.is_empty();
         header.is_shortened |= is_cut_out;
-        let variable = from_vdr(header, place, &vdr, from, family)
+        let variable = from_vdr(header, extent, &vdr, from, family)
             .map_err(|error| error.about(decode(vdr.name.text().trim_ascii_end())));
         Ok((vdr.next, vdr.cpr, variable))
     })?;
@@ -76,7 +76,7 @@ fn read_variable(
 }
 
 fn with_compression(
-    reader: &mut Reader,
+    reader: &mut RecordReader,
     mut variable: Variable,
     cpr_at: FileOffset,
 ) -> Result<Variable> {
@@ -91,10 +91,10 @@ fn with_compression(
 /// `rest` is what follows the VDR's name.
 fn from_vdr(
     header: &Header,
-    place: Extent,
+    extent: Extent,
     vdr: &Vdr,
-    rest: &mut Decoder,
-    family: Family,
+    rest: &mut FieldReader,
+    family: VdrKind,
 ) -> Result<Variable> {
     let Vdr { max_rec, number, elements, .. } = *vdr;
     let dims = read_dims(rest, family)?;
@@ -102,13 +102,13 @@ fn from_vdr(
         max_rec.count().ok_or_else(|| error!(Damaged, "its last record is number {max_rec}"))?;
     ensure!(number >= 0, Damaged, "its number is {number}");
     let ty = type_of(vdr, header.version, family)?;
-    let most = if ty.is_text() { limits::STRING_BYTES as i32 } else { 1 };
-    let is_possible = (1..=most).contains(&elements);
-    ensure!(is_possible, Damaged, "a value has {elements} elements, and the limit is {most}");
+    let max = if ty.is_text() { limits::STRING_BYTES as i32 } else { 1 };
+    let is_possible = (1..=max).contains(&elements);
+    ensure!(is_possible, Damaged, "a value has {elements} elements, and the limit is {max}");
 
     let mut variable = Variable {
-        place: Some(place),
-        owner: Owner { is_z: matches!(family, Family::Z), number: number as u32 },
+        extent: Some(extent),
+        owner: Owner { is_z: matches!(family, VdrKind::Z), number: number as u32 },
         record_varying: vdr.flags & Vdr::RECORD_VARYING != 0,
         stored_records,
         sparse: sparseness(vdr, header.version)?,
@@ -129,10 +129,10 @@ fn from_vdr(
 }
 
 /// The sizes of the dimensions that vary.
-fn read_dims(from: &mut Decoder, family: Family) -> Result<Vec<u32>> {
+fn read_dims(from: &mut FieldReader, family: VdrKind) -> Result<Vec<u32>> {
     let mut sizes = match family {
-        Family::R { sizes } => sizes.to_vec(),
-        Family::Z => {
+        VdrKind::R { sizes } => sizes.to_vec(),
+        VdrKind::Z => {
             let rank = from.read();
             read_sizes(from, rank)?
         }
@@ -142,11 +142,11 @@ fn read_dims(from: &mut Decoder, family: Family) -> Result<Vec<u32>> {
     Ok(sizes.into_iter().map(i32::cast_unsigned).collect())
 }
 
-fn type_of(vdr: &Vdr, version: FormatVersion, family: Family) -> Result<DataType> {
+fn type_of(vdr: &Vdr, version: FormatVersion, family: VdrKind) -> Result<DataType> {
     let ty = data_type(vdr.data_type)?;
     // Before CDF_EPOCH existed, the name said it.
     let is_epoch = version < FormatVersion::EPOCH
-        && matches!(family, Family::R { .. })
+        && matches!(family, VdrKind::R { .. })
         && vdr.name.text().trim_ascii_end() == b"EPOCH"
         && ty.is_equivalent(DataType::Epoch);
     Ok(if is_epoch { DataType::Epoch } else { ty })

@@ -13,31 +13,26 @@ const LARGEST: u64 = 256 << 10;
 
 /// How a job's records tend to lie, as the sizes in bytes that suit it.
 #[derive(Clone, Copy)]
-pub struct Pattern {
+pub struct WindowSizes {
     /// A file up to this size is read at once.
     whole_file: u64,
     first_window: u64,
     /// The window after a jump.
-    least_window: u64,
+    min_window: u64,
     /// When more than this is held, it is all dropped.
-    most_held: u64,
+    max_held: u64,
 }
 
-impl Pattern {
+impl WindowSizes {
     /// One variable's index, or a record or two.
-    pub const FEW: Self = Self {
-        whole_file: 0,
-        first_window: 1 << 10,
-        least_window: 1 << 10,
-        most_held: 4 * LARGEST,
-    };
+    pub const FEW: Self =
+        Self { whole_file: 0, first_window: 1 << 10, min_window: 1 << 10, max_held: 4 * LARGEST };
 
     /// One list that runs through the file.
     pub const ONE_PASS: Self = Self { whole_file: 128 << 10, first_window: 16 << 10, ..Self::FEW };
 
     /// Many lists, which each run through the same parts of the file.
-    pub const MANY_PASSES: Self =
-        Self { least_window: 2 << 10, most_held: 8 << 20, ..Self::ONE_PASS };
+    pub const MANY_PASSES: Self = Self { min_window: 2 << 10, max_held: 8 << 20, ..Self::ONE_PASS };
 }
 
 struct Window {
@@ -60,7 +55,7 @@ impl Window {
 pub struct Windows<'a> {
     pub file: &'a dyn ReadAt,
     file_size: u64,
-    pattern: Pattern,
+    pattern: WindowSizes,
     /// By where they begin.
     held: Vec<Window>,
     held_bytes: u64,
@@ -72,7 +67,7 @@ pub struct Windows<'a> {
 }
 
 impl<'a> Windows<'a> {
-    pub fn new(file: &'a dyn ReadAt, pattern: Pattern) -> Self {
+    pub fn new(file: &'a dyn ReadAt, pattern: WindowSizes) -> Self {
         Self {
             file,
             file_size: file.size(),
@@ -101,42 +96,42 @@ impl<'a> Windows<'a> {
         Ok(&window.bytes[(wanted.at - window.at) as usize..][..wanted.size as usize])
     }
 
-    /// The place in `held` of a window that holds these bytes.
+    /// The index in `held` of a window that holds these bytes.
     #[inline(never)]
     fn find_or_read(&mut self, wanted: Extent) -> Result<usize> {
-        let mut place = self.held.partition_point(|window| window.at <= wanted.at);
-        if place > 0 && self.held[place - 1].holds(wanted) {
-            return Ok(place - 1);
+        let mut index = self.held.partition_point(|window| window.at <= wanted.at);
+        if index > 0 && self.held[index - 1].holds(wanted) {
+            return Ok(index - 1);
         }
-        let extent = self.next_window(wanted, place);
-        if self.held_bytes > self.pattern.most_held {
+        let extent = self.next_window(wanted, index);
+        if self.held_bytes > self.pattern.max_held {
             self.held.clear();
             self.held_bytes = 0;
-            place = 0;
+            index = 0;
         }
         let mut bytes = vec![0; extent.size as usize];
         self.file.read_unverified(extent.at, &mut bytes)?;
         self.allowance = self.allowance.saturating_sub(extent.size);
         self.held_bytes += extent.size;
-        self.held.insert(place, Window { at: extent.at, bytes });
-        Ok(place)
+        self.held.insert(index, Window { at: extent.at, bytes });
+        Ok(index)
     }
 
-    /// What to read for bytes that would go at `place` in `held`.
-    fn next_window(&self, wanted: Extent, place: usize) -> Extent {
-        let Pattern { whole_file, first_window, least_window, .. } = self.pattern;
+    /// What to read for bytes that would go at `index` in `held`.
+    fn next_window(&self, wanted: Extent, index: usize) -> Extent {
+        let WindowSizes { whole_file, first_window, min_window, .. } = self.pattern;
         if self.file_size <= whole_file {
             return Extent { at: 0, size: self.file_size };
         }
-        let size = match self.held[..place].last() {
+        let size = match self.held[..index].last() {
             Some(before) if wanted.at <= before.end() + CALL_BYTES => {
                 let grown = GROWTH * before.bytes.len() as u64;
-                grown.min(LARGEST).min(self.allowance).max(least_window)
+                grown.min(LARGEST).min(self.allowance).max(min_window)
             }
             None if self.held.is_empty() => first_window,
-            _ => least_window,
+            _ => min_window,
         };
-        let limit = self.held.get(place).map_or(self.file_size, |after| after.at);
+        let limit = self.held.get(index).map_or(self.file_size, |after| after.at);
         Extent { at: wanted.at, size: size.min(limit - wanted.at).max(wanted.size) }
     }
 }

@@ -9,9 +9,9 @@ use super::numbers::{FileOffset, RecordNo};
 pub trait Field<'a>: Sized {
     fn size(dialect: Dialect) -> u64;
 
-    fn read(from: &mut Decoder<'a>) -> Self;
+    fn read(from: &mut FieldReader<'a>) -> Self;
 
-    fn write(&self, to: &mut Encoder);
+    fn write(&self, to: &mut FieldWriter);
 }
 
 /// Declares a struct whose fields lie in the file in the order of their declaration.
@@ -35,11 +35,11 @@ macro_rules! fields {
             }
 
             #[inline]
-            fn read(from: &mut Decoder<'a>) -> Self {
+            fn read(from: &mut FieldReader<'a>) -> Self {
                 Self { $($field: from.read(),)* }
             }
 
-            fn write(&self, to: &mut Encoder) {
+            fn write(&self, to: &mut FieldWriter) {
                 $(to.write(&self.$field);)*
             }
         }
@@ -60,14 +60,14 @@ fields! {
 /// Gives a record's fields in order. Past the end they read as zero, and the record must then be
 /// refused.
 #[derive(Clone)]
-pub struct Decoder<'a> {
+pub struct FieldReader<'a> {
     rest: &'a [u8],
     dialect: Dialect,
     has_overrun: bool,
     pub vdr_reserve: VdrReserveRule,
 }
 
-impl<'a> Decoder<'a> {
+impl<'a> FieldReader<'a> {
     pub fn new(bytes: &'a [u8], dialect: Dialect) -> Self {
         Self { rest: bytes, dialect, has_overrun: false, vdr_reserve: VdrReserveRule::Absent }
     }
@@ -110,12 +110,12 @@ impl<'a> Decoder<'a> {
 }
 
 /// Collects fields as bytes.
-pub struct Encoder {
+pub struct FieldWriter {
     bytes: Vec<u8>,
     dialect: Dialect,
 }
 
-impl Encoder {
+impl FieldWriter {
     pub fn new(dialect: Dialect) -> Self {
         Self { bytes: Vec::with_capacity(128), dialect }
     }
@@ -154,11 +154,11 @@ impl Field<'_> for i32 {
     }
 
     #[inline]
-    fn read(from: &mut Decoder) -> Self {
+    fn read(from: &mut FieldReader) -> Self {
         Self::from_be_bytes(from.array())
     }
 
-    fn write(&self, to: &mut Encoder) {
+    fn write(&self, to: &mut FieldWriter) {
         to.bytes(&self.to_be_bytes());
     }
 }
@@ -170,14 +170,14 @@ impl Field<'_> for u64 {
     }
 
     #[inline]
-    fn read(from: &mut Decoder) -> Self {
+    fn read(from: &mut FieldReader) -> Self {
         match from.dialect {
             Dialect::V2 => i64::from(from.read::<i32>()) as Self,
             Dialect::V3 => Self::from_be_bytes(from.array()),
         }
     }
 
-    fn write(&self, to: &mut Encoder) {
+    fn write(&self, to: &mut FieldWriter) {
         match to.dialect {
             Dialect::V2 => to.write(&(*self as i32)),
             Dialect::V3 => to.bytes(&self.to_be_bytes()),
@@ -191,11 +191,11 @@ impl Field<'_> for FileOffset {
     }
 
     #[inline]
-    fn read(from: &mut Decoder) -> Self {
+    fn read(from: &mut FieldReader) -> Self {
         Self(from.read())
     }
 
-    fn write(&self, to: &mut Encoder) {
+    fn write(&self, to: &mut FieldWriter) {
         to.write(&self.0);
     }
 }
@@ -206,35 +206,35 @@ impl Field<'_> for RecordNo {
     }
 
     #[inline]
-    fn read(from: &mut Decoder) -> Self {
+    fn read(from: &mut FieldReader) -> Self {
         Self(from.read())
     }
 
-    fn write(&self, to: &mut Encoder) {
+    fn write(&self, to: &mut FieldWriter) {
         to.write(&self.0);
     }
 }
 
 /// A name, with whatever follows the NUL that ends it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Name<'a>(pub &'a [u8]);
+pub struct NameField<'a>(pub &'a [u8]);
 
-impl<'a> Name<'a> {
+impl<'a> NameField<'a> {
     pub fn text(self) -> &'a [u8] {
         self.0.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 }
 
-impl<'a> Field<'a> for Name<'a> {
+impl<'a> Field<'a> for NameField<'a> {
     fn size(dialect: Dialect) -> u64 {
         dialect.name_bytes() as u64
     }
 
-    fn read(from: &mut Decoder<'a>) -> Self {
+    fn read(from: &mut FieldReader<'a>) -> Self {
         Self(from.bytes(from.dialect.name_bytes()))
     }
 
-    fn write(&self, to: &mut Encoder) {
+    fn write(&self, to: &mut FieldWriter) {
         let end = to.bytes.len() + to.dialect.name_bytes();
         to.bytes(self.0);
         to.bytes.resize(end, 0);
@@ -264,7 +264,7 @@ impl<'a> Field<'a> for VdrReserve<'a> {
         0
     }
 
-    fn read(from: &mut Decoder<'a>) -> Self {
+    fn read(from: &mut FieldReader<'a>) -> Self {
         let is_present = match from.vdr_reserve {
             VdrReserveRule::Absent => false,
             VdrReserveRule::Present => true,
@@ -273,7 +273,7 @@ impl<'a> Field<'a> for VdrReserve<'a> {
         Self(if is_present { from.bytes(Self::ZEROS.0.len()) } else { &[] })
     }
 
-    fn write(&self, to: &mut Encoder) {
+    fn write(&self, to: &mut FieldWriter) {
         to.bytes(self.0);
     }
 }

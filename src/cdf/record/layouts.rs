@@ -3,7 +3,7 @@
 //! Those named `rfu_*` are "reserved for future use" in NASA's specification.
 
 use super::dialect::Dialect;
-use super::fields::{Decoder, Encoder, Field, Head, Name, VdrReserve, fields};
+use super::fields::{Field, FieldReader, FieldWriter, Head, NameField, VdrReserve, fields};
 use super::numbers::{FileOffset, RecordNo};
 
 fields! {
@@ -24,7 +24,7 @@ fields! {
         /// Which library made the file.
         identifier: i32,
         rfu_e: i32,
-        copyright: Name<'a>,
+        copyright: NameField<'a>,
     }
 
     /// The sizes of the rVariables' dimensions follow.
@@ -62,7 +62,7 @@ fields! {
         number: i32,
         cpr: FileOffset,
         blocking_factor: i32,
-        name: Name<'a>,
+        name: NameField<'a>,
     }
 
     /// It heads two lists of entries: the global ones or those of rVariables, and those of
@@ -79,7 +79,7 @@ fields! {
         z_entries: i32,
         max_z_entry: i32,
         rfu_e: i32,
-        name: Name<'a>,
+        name: NameField<'a>,
     }
 
     /// The value follows.
@@ -159,12 +159,12 @@ pub struct VdrDimensions;
 
 impl VdrDimensions {
     /// Reads whether each of these dimensions varies, and drops those that do not.
-    pub fn keep_varying(from: &mut Decoder, sizes: &mut Vec<i32>) {
+    pub fn keep_varying(from: &mut FieldReader, sizes: &mut Vec<i32>) {
         sizes.retain(|_| from.read::<i32>() != 0);
     }
 
     /// For a zVariable whose dimensions all vary.
-    pub fn write(to: &mut Encoder, sizes: &[u32]) {
+    pub fn write(to: &mut FieldWriter, sizes: &[u32]) {
         const VARIES: i32 = -1;
         to.write(&(sizes.len() as i32));
         sizes.iter().for_each(|&size| to.write(&(size as i32)));
@@ -186,7 +186,7 @@ impl VxrEntry {
     pub const UNUSED: Self =
         Self { first: RecordNo::NONE, last: RecordNo::NONE, child: FileOffset::UNUSED };
 
-    pub fn read_all(from: &mut Decoder, count: usize) -> Vec<Self> {
+    pub fn read_all(from: &mut FieldReader, count: usize) -> Vec<Self> {
         let mut entries = vec![Self::UNUSED; count];
         entries.iter_mut().for_each(|entry| entry.first = from.read());
         entries.iter_mut().for_each(|entry| entry.last = from.read());
@@ -194,7 +194,7 @@ impl VxrEntry {
         entries
     }
 
-    pub fn write_all(to: &mut Encoder, entries: &[Self]) {
+    pub fn write_all(to: &mut FieldWriter, entries: &[Self]) {
         entries.iter().for_each(|entry| to.write(&entry.first));
         entries.iter().for_each(|entry| to.write(&entry.last));
         entries.iter().for_each(|entry| to.write(&entry.child));

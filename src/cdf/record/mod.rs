@@ -7,7 +7,9 @@ mod layouts;
 mod numbers;
 
 pub use dialect::{Dialect, Type};
-pub(super) use fields::{Decoder, Encoder, Field, Head, Name, VdrReserve, VdrReserveRule};
+pub(super) use fields::{
+    Field, FieldReader, FieldWriter, Head, NameField, VdrReserve, VdrReserveRule,
+};
 pub(super) use layouts::{
     Adr, Aedr, Ccr, Cdr, CdrEnd, Cpr, Cvvr, Gdr, Uir, Vdr, VdrDimensions, Vxr, VxrEntry,
 };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rangemap::RangeSet;
 
-use super::change::Rewrite;
-use super::draft::{Draft, Patch, WRITE_BYTES};
+use super::change::ValuesChange;
+use super::draft::{FileDraft, Patch, WRITE_BYTES};
 use crate::base::bytes::{SizedFile, overlap, steps, stream, temporary_file};
 use crate::base::threads::Parallel;
 use crate::base::{Context, Extent, Memo, ReadAt, Result};
@@ -40,9 +40,9 @@ impl From<&Block> for Planned {
     fn from(block: &Block) -> Self {
         Self {
             records: block.records.clone(),
-            size: block.place.size,
+            size: block.extent.size,
             is_packed: block.is_packed,
-            old: Some(block.place),
+            old: Some(block.extent),
             patches: Vec::new(),
         }
     }
@@ -50,7 +50,7 @@ impl From<&Block> for Planned {
 
 pub struct Planner<'a> {
     header: &'a Header,
-    rewrite: &'a Rewrite<'a>,
+    rewrite: &'a ValuesChange<'a>,
     index: &'a Index,
     image: &'a dyn ReadAt,
     threads: usize,
@@ -61,7 +61,7 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(
         header: &'a Header,
-        rewrite: &'a Rewrite<'a>,
+        rewrite: &'a ValuesChange<'a>,
         index: &'a Index,
         image: &'a dyn ReadAt,
         threads: usize,
@@ -69,7 +69,7 @@ impl<'a> Planner<'a> {
         Self { header, rewrite, index, image, threads, old_blocks: Memo::new(2, 1) }
     }
 
-    pub fn plan(&self, draft: &mut Draft) -> Result<Vec<Planned>> {
+    pub fn plan(&self, draft: &mut FileDraft) -> Result<Vec<Planned>> {
         let count = self.rewrite.values.records;
         let changed = self.records_to_write();
         let mut for_new_blocks = changed.clone();
@@ -97,7 +97,7 @@ impl<'a> Planner<'a> {
     /// The changed and the new records, and the missing ones that must become real so that every
     /// record reads as it should.
     fn records_to_write(&self) -> RangeSet<u64> {
-        let Rewrite { old, values, .. } = self.rewrite;
+        let ValuesChange { old, values, .. } = self.rewrite;
         let count = values.records;
         let runs = values.changed.iter().cloned().chain(Some(old.records()..count));
         let runs = runs.map(|run| overlap(&run, &(0..count))).filter(|run| !run.is_empty());
@@ -118,7 +118,7 @@ impl<'a> Planner<'a> {
 
     /// Whether an old block's records go into new blocks.
     fn must_replace(&self, block: &Block, changed: &RangeSet<u64>) -> bool {
-        let Rewrite { old, values, .. } = self.rewrite;
+        let ValuesChange { old, values, .. } = self.rewrite;
         let kept = overlap(&block.records, &(0..values.records));
         let is_appended_to = (old.stored_records..values.records).contains(&block.records.end);
         let is_small = (kept.end - kept.start) * old.record_bytes() < SMALL_BLOCK_BYTES;
@@ -134,9 +134,9 @@ impl<'a> Planner<'a> {
         &self,
         block: &Block,
         changed: &RangeSet<u64>,
-        draft: &mut Draft,
+        draft: &mut FileDraft,
     ) -> Result<Planned> {
-        let Rewrite { old, values, .. } = self.rewrite;
+        let ValuesChange { old, values, .. } = self.rewrite;
         let mut planned = Planned::from(block);
         for run in changed.overlapping(&block.records) {
             let run = overlap(run, &block.records);
@@ -164,7 +164,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Stores the data of the new blocks.
-    fn store_new(&self, runs: RangeSet<u64>, draft: &mut Draft) -> Result<Vec<Planned>> {
+    fn store_new(&self, runs: RangeSet<u64>, draft: &mut FileDraft) -> Result<Vec<Planned>> {
         if self.compression() == Compression::None {
             let store = |records: Range<u64>| {
                 let data = self.store_plain(records.clone(), draft)?;
@@ -177,7 +177,7 @@ impl<'a> Planner<'a> {
         self.store_each(&blocks, self.compression(), draft)
     }
 
-    fn store_plain(&self, records: Range<u64>, draft: &mut Draft) -> Result<Extent> {
+    fn store_plain(&self, records: Range<u64>, draft: &mut FileDraft) -> Result<Extent> {
         let per_step = (WRITE_BYTES / 4 / self.rewrite.old.record_bytes()).max(1);
         let runs: Vec<_> = steps(records, per_step).collect();
         draft.store_with(|draft| self.store_each(&runs, Compression::None, draft).map(drop))
@@ -188,7 +188,7 @@ impl<'a> Planner<'a> {
         &self,
         runs: &[Range<u64>],
         compression: Compression,
-        draft: &mut Draft,
+        draft: &mut FileDraft,
     ) -> Result<Vec<Planned>> {
         let old = &self.rewrite.old;
         let form = self.header.form(old);
@@ -208,7 +208,7 @@ impl<'a> Planner<'a> {
     }
 
     fn encode(&self, form: &Form, records: Range<u64>) -> Result<Vec<u8>> {
-        let Rewrite { old, values, .. } = self.rewrite;
+        let ValuesChange { old, values, .. } = self.rewrite;
         let mut bytes = form.encode((values.source)(records.clone())?)?;
         if !form.is_lossy() {
             return Ok(bytes);
@@ -239,7 +239,7 @@ impl<'a> Planner<'a> {
     fn inflated(&self, block: &Block) -> Result<Arc<dyn ReadAt>> {
         let old = &self.rewrite.old;
         let size = (block.records.end - block.records.start) * old.record_bytes();
-        self.old_blocks.get_or_make(FileOffset::of(block.place), || {
+        self.old_blocks.get_or_make(FileOffset::of(block.extent), || {
             let packed = stream(self.image, block.data.at..block.data.end());
             let inflated: Arc<dyn ReadAt> = if size <= WRITE_BYTES {
                 let mut bytes = Vec::new();

@@ -22,7 +22,7 @@ pub struct NewValues<'a> {
     pub source: RecordSource<'a>,
 }
 
-pub(crate) struct Rewrite<'a> {
+pub(crate) struct ValuesChange<'a> {
     pub number: usize,
     /// The variable as it is stored.
     pub old: Variable,
@@ -30,10 +30,10 @@ pub(crate) struct Rewrite<'a> {
 }
 
 pub struct Change<'a> {
-    /// The header as it is to be. A record without a place is written anew.
+    /// The header as it is to be. A record without an extent is written anew.
     pub(crate) header: Header,
     pub(crate) compression: Compression,
-    pub(crate) rewrite: Option<Rewrite<'a>>,
+    pub(crate) rewrite: Option<ValuesChange<'a>>,
     /// Without an edit there is no save, which could tidy the file and so change its bytes.
     pub(crate) is_edited: bool,
     /// The variable whose values may read differently afterwards.
@@ -71,8 +71,8 @@ impl<'a> Change<'a> {
     }
 
     fn check_name(&self, name: &[u8]) -> Result<()> {
-        let (text, most) = (decode(name), self.header.dialect.name_bytes());
-        ensure!((1..=most).contains(&name.len()), Invalid, "a name takes 1 to {most} bytes here");
+        let (text, max) = (decode(name), self.header.dialect.name_bytes());
+        ensure!((1..=max).contains(&name.len()), Invalid, "a name takes 1 to {max} bytes here");
         // NASA's library refuses the whole file for one such name.
         let printable = name.iter().all(|byte| (b' '..=b'~').contains(byte));
         ensure!(printable, Invalid, "a new name must be printable ASCII, which {text:?} is not");
@@ -123,7 +123,7 @@ impl<'a> Change<'a> {
         }
         self.is_edited = true;
         self.touched = Some(number);
-        self.rewrite = Some(Rewrite { number, old, values });
+        self.rewrite = Some(ValuesChange { number, old, values });
         Ok(())
     }
 
@@ -132,14 +132,14 @@ impl<'a> Change<'a> {
         self.header.r_records = r_variables.map(|v| v.stored_records).max().unwrap_or(0);
     }
 
-    /// Adds a zVariable, and returns its place among the variables.
+    /// Adds a zVariable, and returns its index among the variables.
     pub fn add_variable(&mut self, mut variable: Variable) -> Result<usize> {
         self.needs(FormatVersion::Z_VARIABLES, "a new variable")?;
         self.check_type(variable.ty)?;
         self.check_variable_name(&variable.name)?;
         variable.check_size(0).map_err(as_invalid)?;
-        let (variables, most) = (&self.header.variables, limits::VARIABLES);
-        ensure!(variables.len() < most, Invalid, "a file holds at most {most} variables");
+        let (variables, max) = (&self.header.variables, limits::VARIABLES);
+        ensure!(variables.len() < max, Invalid, "a file holds at most {max} variables");
         let number = variables.iter().filter(|other| other.owner.is_z).count() as u32;
         variable.owner = Owner { is_z: true, number };
         variable.pad = self.header.default_pad(&variable);
@@ -172,7 +172,7 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// The place of the attribute with this name, which is added if there is none.
+    /// The index of the attribute with this name, which is added if there is none.
     pub fn attribute(&mut self, name: &str, is_global: bool) -> Result<usize> {
         let attributes = &self.header.attributes;
         let known = attributes.iter().position(|known| decode(known.bare_name()) == name);
@@ -186,9 +186,9 @@ impl<'a> Change<'a> {
             ensure!(is_unused, Invalid, "{name} is already an attribute of {other}");
         }
         self.check_name(name.as_bytes())?;
-        let (number, most) = (known.unwrap_or(attributes.len()), limits::ATTRIBUTES);
-        ensure!(number < most, Invalid, "a file holds at most {most} attributes");
-        let new = Attribute { place: None, name: name.into(), is_global, entries: Vec::new() };
+        let (number, max) = (known.unwrap_or(attributes.len()), limits::ATTRIBUTES);
+        ensure!(number < max, Invalid, "a file holds at most {max} attributes");
+        let new = Attribute { extent: None, name: name.into(), is_global, entries: Vec::new() };
         match self.header.attributes.get_mut(number) {
             Some(unused) => *unused = new,
             None => self.header.attributes.push(new),
@@ -224,7 +224,7 @@ impl<'a> Change<'a> {
         let at = old.unwrap_or_else(|| entries.partition_point(|entry| entry.owner < owner));
         entries.retain(|entry| entry.owner != owner);
         if let Some(value) = value {
-            entries.insert(at, Entry { place: None, owner, value });
+            entries.insert(at, Entry { extent: None, owner, value });
         }
         Ok(())
     }

@@ -30,7 +30,7 @@ pub struct Creation<'a> {
     /// Of the whole file.
     pub compression: Compression,
     pub threads: usize,
-    /// Opens the variable at a place. One is open at a time.
+    /// Opens the variable at an index. One is open at a time.
     pub open: &'a dyn Fn(usize) -> Result<ReadRecords>,
     /// Hears of the bytes of values as they are written.
     pub progress: &'a dyn Fn(u64),
@@ -61,16 +61,16 @@ impl Creation<'_> {
         let mut indexes = vec![NewIndex::default(); self.header.variables.len()];
         let start = descriptors_of(&self.header, &indexes, FileOffset::NONE)?.len();
         let mut tail = Tail { file: out, end: FileOffset(start as u64) };
-        for (place, variable) in self.header.variables.iter().enumerate() {
-            let blocks = self.write_blocks(place, &mut tail).about(variable.label())?;
-            indexes[place] = self.write_index(variable, blocks, &mut tail)?;
+        for (number, variable) in self.header.variables.iter().enumerate() {
+            let blocks = self.write_blocks(number, &mut tail).about(variable.label())?;
+            indexes[number] = self.write_index(variable, blocks, &mut tail)?;
         }
         out.write_bytes(0, &descriptors_of(&self.header, &indexes, tail.end)?)?;
         Ok(tail.end.0)
     }
 
-    fn write_blocks(&self, place: usize, tail: &mut Tail) -> Result<Vec<Child>> {
-        let (variable, dialect) = (&self.header.variables[place], self.header.dialect);
+    fn write_blocks(&self, number: usize, tail: &mut Tail) -> Result<Vec<WrittenChild>> {
+        let (variable, dialect) = (&self.header.variables[number], self.header.dialect);
         let (all, record_bytes) = (0..variable.stored_records, variable.record_bytes());
         if all.is_empty() {
             return Ok(Vec::new());
@@ -83,7 +83,7 @@ impl Creation<'_> {
             let head = descriptors::vvr_head(dialect, dialect.head() + all.end * record_bytes);
             blocks.push((all, tail.append(&head)?));
         }
-        let read = (self.open)(place)?;
+        let read = (self.open)(number)?;
         let encode = |records: &Range<u64>| Data::of(read(records.clone())?, variable.compression);
         let ahead = (self.threads as u64 * AHEAD_BYTES / step_bytes).max(1) as usize;
         Parallel { threads: self.threads, ahead }.each(&runs, encode, |records, data| {
@@ -107,7 +107,7 @@ impl Creation<'_> {
     fn write_index(
         &self,
         variable: &Variable,
-        blocks: Vec<Child>,
+        blocks: Vec<WrittenChild>,
         tail: &mut Tail,
     ) -> Result<NewIndex> {
         let Some((first_block, _)) = blocks.first() else { return Ok(NewIndex::default()) };
@@ -144,7 +144,7 @@ impl Creation<'_> {
 }
 
 /// Records, and the block or VXR that holds them.
-type Child = (Range<u64>, FileOffset);
+type WrittenChild = (Range<u64>, FileOffset);
 
 #[derive(Clone, Default)]
 struct NewIndex {
@@ -198,8 +198,8 @@ fn descriptors_of(header: &Header, indexes: &[NewIndex], eof: FileOffset) -> Res
     let adr_head = link(out.len(), header.attributes.len());
     (0..header.attributes.len())
         .try_for_each(|number| append_attribute(header, number, &mut out))?;
-    let most = limits::HEADER_BYTES;
-    ensure!(out.len() as u64 <= most, TooBig, "the descriptors would pass {} MiB", most >> 20);
+    let max = limits::HEADER_BYTES;
+    ensure!(out.len() as u64 <= max, TooBig, "the descriptors would pass {} MiB", max >> 20);
     let links = GdrLinks { variables, adr_head, uir_head: FileOffset::NONE, eof };
     out[gdr_bytes].copy_from_slice(&descriptors::linked_gdr(header, &gdr, &links)?);
     Ok(out)

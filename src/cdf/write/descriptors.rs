@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use crate::base::{Result, ensure};
 use crate::cdf::record::{
-    Adr, Aedr, Ccr, Cdr, CdrEnd, Cpr, Cvvr, Decoder, Dialect, Encoder, Field, FileOffset, Gdr,
-    Head, Name, RecordNo, Type, Uir, Vdr, VdrDimensions, VdrReserve, VdrReserveRule, Vxr, VxrEntry,
+    Adr, Aedr, Ccr, Cdr, CdrEnd, Cpr, Cvvr, Dialect, Field, FieldReader, FieldWriter, FileOffset,
+    Gdr, Head, NameField, RecordNo, Type, Uir, Vdr, VdrDimensions, VdrReserve, VdrReserveRule, Vxr,
+    VxrEntry,
 };
 use crate::cdf::{Attribute, Compression, Entry, FormatVersion, Header, Variable};
 
@@ -55,13 +56,13 @@ fn edited<'a, F: Field<'a>>(
     record: &'a [u8],
     edit: impl FnOnce(&mut F),
 ) -> Result<Vec<u8>> {
-    let mut from = Decoder::new(record, header.dialect);
+    let mut from = FieldReader::new(record, header.dialect);
     from.vdr_reserve = header.vdr_reserve();
     let head: Head = from.read();
     let mut fields: F = from.read();
     ensure!(!from.has_overrun(), Damaged, "a descriptor is too short for its fields");
     edit(&mut fields);
-    let mut to = Encoder::new(header.dialect);
+    let mut to = FieldWriter::new(header.dialect);
     to.write(&head);
     to.write(&fields);
     to.bytes(from.rest());
@@ -71,8 +72,8 @@ fn edited<'a, F: Field<'a>>(
 pub(super) fn new_cdr(header: &Header) -> Vec<u8> {
     let FormatVersion(version, release, increment) = header.version;
     let encoding = header.encoding.code;
-    let copyright = Name(b"\nCommon Data Format (CDF)\n");
-    let mut to = Encoder::record(header.dialect, Type::Cdr);
+    let copyright = NameField(b"\nCommon Data Format (CDF)\n");
+    let mut to = FieldWriter::record(header.dialect, Type::Cdr);
     to.write(&Cdr { version, release, increment, encoding, ..Cdr::default() });
     to.write(&CdrEnd { identifier: -1, rfu_e: -1, copyright });
     to.finish_record()
@@ -86,7 +87,7 @@ pub(super) fn linked_cdr(header: &Header, record: &[u8], gdr: FileOffset) -> Res
 }
 
 pub(super) fn new_gdr(header: &Header) -> Vec<u8> {
-    let mut to = Encoder::record(header.dialect, Type::Gdr);
+    let mut to = FieldWriter::record(header.dialect, Type::Gdr);
     to.write(&Gdr { leap_date: header.leap_date, rfu_e: -1, ..Gdr::default() });
     to.finish_record()
 }
@@ -112,7 +113,7 @@ pub(super) fn linked_gdr(header: &Header, record: &[u8], links: &GdrLinks) -> Re
 /// Only zVariables are ever new.
 pub(super) fn new_vdr(header: &Header, variable: &Variable) -> Result<Vec<u8>> {
     let has_reserve = header.vdr_reserve() != VdrReserveRule::Absent;
-    let mut to = Encoder::record(header.dialect, Type::ZVdr);
+    let mut to = FieldWriter::record(header.dialect, Type::ZVdr);
     to.write(&Vdr {
         data_type: variable.ty as i32,
         flags: Vdr::HAS_PAD | if variable.record_varying { Vdr::RECORD_VARYING } else { 0 },
@@ -148,15 +149,15 @@ pub(super) fn linked_vdr<'a>(
             vdr.flags |= Vdr::HAS_CPR;
         }
         if vdr.name.text() != variable.name {
-            vdr.name = Name(&variable.name);
+            vdr.name = NameField(&variable.name);
         }
     })
 }
 
 pub(super) fn new_adr(header: &Header, attribute: &Attribute) -> Vec<u8> {
     let scope = if attribute.is_global { Adr::GLOBAL_SCOPE } else { Adr::VARIABLE_SCOPE };
-    let mut to = Encoder::record(header.dialect, Type::Adr);
-    to.write(&Adr { scope, rfu_e: -1, name: Name(&attribute.name), ..Adr::default() });
+    let mut to = FieldWriter::record(header.dialect, Type::Adr);
+    to.write(&Adr { scope, rfu_e: -1, name: NameField(&attribute.name), ..Adr::default() });
     to.finish_record()
 }
 
@@ -185,7 +186,7 @@ pub(super) fn new_aedr(header: &Header, entry: &Entry) -> Result<Vec<u8>> {
     let Entry { owner, value, .. } = entry;
     let bytes = header.encoding.form(value.ty).encode(value.bytes.clone())?;
     let ty = if owner.is_z { Type::ZAedr } else { Type::GrAedr };
-    let mut to = Encoder::record(header.dialect, ty);
+    let mut to = FieldWriter::record(header.dialect, ty);
     to.write(&Aedr {
         data_type: value.ty as i32,
         elements: (bytes.len() / value.ty.size()) as i32,
@@ -214,7 +215,7 @@ pub(super) fn is_linked_aedr(
     record: &[u8],
     links: &AedrLinks,
 ) -> bool {
-    let mut from = Decoder::new(record, header.dialect);
+    let mut from = FieldReader::new(record, header.dialect);
     let _: Head = from.read();
     let aedr: Aedr = from.read();
     aedr == with_links(aedr, entry, links)
@@ -227,7 +228,7 @@ fn with_links(aedr: Aedr, entry: &Entry, links: &AedrLinks) -> Aedr {
 
 pub fn cpr(dialect: Dialect, compression: Compression) -> Vec<u8> {
     let (codec, parameter) = compression.code();
-    let mut to = Encoder::record(dialect, Type::Cpr);
+    let mut to = FieldWriter::record(dialect, Type::Cpr);
     to.write(&Cpr { codec, rfu_a: 0, parameters: 1 });
     to.write(&parameter);
     to.finish_record()
@@ -245,7 +246,7 @@ pub(super) fn vxr(
         entry.last = RecordNo::last_of(records.end);
         entry.child = *child;
     }
-    let mut to = Encoder::record(dialect, Type::Vxr);
+    let mut to = FieldWriter::record(dialect, Type::Vxr);
     to.write(&Vxr { next, capacity: VXR_ENTRIES as i32, used: children.len() as i32 });
     VxrEntry::write_all(&mut to, &entries);
     to.finish_record()
@@ -253,14 +254,14 @@ pub(super) fn vxr(
 
 /// A link by itself, to go into a record that otherwise stays.
 pub(super) fn link(dialect: Dialect, target: FileOffset) -> Vec<u8> {
-    let mut to = Encoder::new(dialect);
+    let mut to = FieldWriter::new(dialect);
     to.write(&target);
     to.finish()
 }
 
 /// Begins a record of which the rest is written apart.
-fn start(dialect: Dialect, ty: Type, size: u64) -> Encoder {
-    let mut to = Encoder::new(dialect);
+fn start(dialect: Dialect, ty: Type, size: u64) -> FieldWriter {
+    let mut to = FieldWriter::new(dialect);
     to.write(&Head { size, ty: ty as i32 });
     to
 }

@@ -14,7 +14,7 @@ use crate::cdf::envelope::Magic;
 /// The size of a write: smaller ones drown in calls, and bigger ones leave the processor's cache.
 pub const WRITE_BYTES: u64 = 2 << 20;
 
-pub struct Draft {
+pub struct FileDraft {
     file: Arc<dyn FileWrite>,
     /// Whether the file is going to be synced.
     is_durable: bool,
@@ -33,7 +33,7 @@ pub struct Patch {
     pub from: Extent,
 }
 
-impl Draft {
+impl FileDraft {
     pub fn durable(file: Arc<dyn FileWrite>) -> Self {
         Self {
             file,
@@ -139,7 +139,7 @@ impl Draft {
     }
 }
 
-impl Write for Draft {
+impl Write for FileDraft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.store(bytes)?;
         Ok(bytes.len())
@@ -151,7 +151,7 @@ impl Write for Draft {
 }
 
 pub struct Overlay<'a> {
-    draft: &'a Draft,
+    draft: &'a FileDraft,
     old: &'a dyn ReadAt,
     magic: Magic,
     size: u64,

@@ -4,11 +4,13 @@
 
 use super::blocks::Planned;
 use super::descriptors::{self, AdrLinks, AedrLinks, GdrLinks, ListHeads, VdrLinks};
-use super::draft::Draft;
-use super::plan::{AttributePlan, Descriptor, Plan, Tree, Unlinked, Values, VariablePlan};
+use super::draft::FileDraft;
+use super::plan::{
+    AttributePlan, BlockPlan, DescriptorPlan, FilePlan, Unlinked, VariablePlan, VxrTree,
+};
 use super::space::Space;
 use crate::base::{Extent, ReadAt, Result};
-use crate::cdf::read::Reader;
+use crate::cdf::read::RecordReader;
 use crate::cdf::record::{FileOffset, Uir};
 use crate::cdf::{Attribute, Compression, Entry, Header, Owner, Variable};
 
@@ -17,9 +19,9 @@ pub struct Emitter<'a> {
     /// The old file, for blocks.
     pub image: &'a dyn ReadAt,
     /// The same file, for small records.
-    pub reader: Reader<'a>,
+    pub reader: RecordReader<'a>,
     pub space: &'a Space,
-    pub draft: &'a mut Draft,
+    pub draft: &'a mut FileDraft,
 }
 
 /// Records that are sorted into an r list and a z list.
@@ -44,7 +46,7 @@ impl Lists {
 }
 
 impl Emitter<'_> {
-    pub fn emit(&mut self, plan: &Plan, values: &[Values]) -> Result<()> {
+    pub fn emit(&mut self, plan: &FilePlan, values: &[BlockPlan]) -> Result<()> {
         let Self { header, space, .. } = *self;
         let gdr_at = space.at(plan.gdr.slot);
         self.descriptor(&plan.cdr, |cdr| descriptors::linked_cdr(header, cdr, gdr_at))?;
@@ -81,11 +83,11 @@ impl Emitter<'_> {
 
     fn descriptor(
         &mut self,
-        descriptor: &Descriptor,
+        descriptor: &DescriptorPlan,
         link: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<()> {
         let unlinked = match &descriptor.bytes {
-            Unlinked::Old(place) => self.reader.bytes(*place)?,
+            Unlinked::Old(extent) => self.reader.bytes(*extent)?,
             Unlinked::New(bytes) => bytes,
         };
         let linked = link(unlinked)?;
@@ -113,11 +115,11 @@ impl Emitter<'_> {
     }
 
     /// Most of a file's records are entries, and most saves change none of them.
-    fn entry(&mut self, entry: &Entry, aedr: &Descriptor, links: &AedrLinks) -> Result<()> {
+    fn entry(&mut self, entry: &Entry, aedr: &DescriptorPlan, links: &AedrLinks) -> Result<()> {
         let header = self.header;
-        if let Unlinked::Old(place) = aedr.bytes
-            && FileOffset::of(place) == self.space.at(aedr.slot)
-            && descriptors::is_linked_aedr(header, entry, self.reader.bytes(place)?, links)
+        if let Unlinked::Old(extent) = aedr.bytes
+            && FileOffset::of(extent) == self.space.at(aedr.slot)
+            && descriptors::is_linked_aedr(header, entry, self.reader.bytes(extent)?, links)
         {
             return Ok(());
         }
@@ -128,7 +130,7 @@ impl Emitter<'_> {
         &mut self,
         variable: &Variable,
         plan: &VariablePlan,
-        values: &Values,
+        values: &BlockPlan,
         next: FileOffset,
     ) -> Result<()> {
         let Self { header, space, .. } = *self;
@@ -154,17 +156,17 @@ impl Emitter<'_> {
     }
 
     /// Points the old VXRs at the blocks that lie elsewhere now.
-    fn relink(&mut self, plan: &VariablePlan, values: &Values) -> Result<()> {
+    fn relink(&mut self, plan: &VariablePlan, values: &BlockPlan) -> Result<()> {
         for (old, &slot) in values.index.blocks.iter().zip(&plan.blocks) {
             let at = self.space.at(slot);
-            if at != FileOffset::of(old.place) {
+            if at != FileOffset::of(old.extent) {
                 self.draft.put(old.link_at.0, &descriptors::link(self.header.dialect, at))?;
             }
         }
         Ok(())
     }
 
-    fn tree(&mut self, tree: &Tree) -> Result<()> {
+    fn tree(&mut self, tree: &VxrTree) -> Result<()> {
         let Self { header, space, .. } = *self;
         // A tree has one VXR at the top, and a chain has none below it.
         let mut chained = tree.top.iter().copied().skip(1);

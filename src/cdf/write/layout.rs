@@ -2,13 +2,13 @@
 
 use super::blocks::{Planned, Planner};
 use super::change::Change;
-use super::draft::Draft;
+use super::draft::FileDraft;
 use super::emit::Emitter;
-use super::plan::{Plan, Values};
+use super::plan::{BlockPlan, FilePlan};
 use super::space::Space;
 use crate::base::{ReadAt, Result, ensure};
 use crate::cdf::Header;
-use crate::cdf::read::{Pattern, Reader, whole_index};
+use crate::cdf::read::{RecordReader, WindowSizes, whole_index};
 use crate::cdf::record::Dialect;
 
 /// Drafts the new image over the old one, and returns its size.
@@ -16,7 +16,7 @@ pub fn draft(
     image: &dyn ReadAt,
     change: &Change,
     threads: usize,
-    draft: &mut Draft,
+    draft: &mut FileDraft,
 ) -> Result<u64> {
     let size = draft_unverified(image, change, threads, draft);
     image.confirm().and(size)
@@ -26,11 +26,11 @@ fn draft_unverified(
     image: &dyn ReadAt,
     change: &Change,
     threads: usize,
-    draft: &mut Draft,
+    draft: &mut FileDraft,
 ) -> Result<u64> {
     let header = &change.header;
     // One for the whole save, since indexes and descriptors lie side by side.
-    let mut reader = Reader::new(image, header.dialect, Pattern::MANY_PASSES);
+    let mut reader = RecordReader::new(image, header.dialect, WindowSizes::MANY_PASSES);
     let mut values = Vec::new();
     for (number, variable) in header.variables.iter().enumerate() {
         let rewrite = change.rewrite.as_ref().filter(|rewrite| rewrite.number == number);
@@ -44,7 +44,7 @@ fn draft_unverified(
         let same_ranges = blocks.iter().map(|block| &block.records).eq(old_ranges);
         let same_count = old.stored_records == variable.stored_records;
         let spare_stays = index.spare.as_ref().is_some_and(|spare| same_count || spare.is_empty());
-        values.push(Values { keeps_index: same_ranges && spare_stays, index, blocks });
+        values.push(BlockPlan { keeps_index: same_ranges && spare_stays, index, blocks });
     }
     let (plan, space) = lay_out(header, &mut values)?;
     let size = check_size(header.dialect, space.eof.0)?;
@@ -60,15 +60,15 @@ pub fn check_size(dialect: Dialect, size: u64) -> Result<u64> {
 }
 
 /// Leaves old records in place if it can, and else lays the file out afresh.
-fn lay_out(header: &Header, values: &mut [Values]) -> Result<(Plan, Space)> {
-    let plan = Plan::new(header, values)?;
+fn lay_out(header: &Header, values: &mut [BlockPlan]) -> Result<(FilePlan, Space)> {
+    let plan = FilePlan::new(header, values)?;
     if let Some(space) = plan.requests.in_place(header.dialect)? {
         return Ok((plan, space));
     }
     for (variable, values) in header.variables.iter().zip(&mut *values) {
         values.trim(header, variable);
     }
-    let plan = Plan::new(header, values)?;
+    let plan = FilePlan::new(header, values)?;
     let space = plan.requests.afresh();
     Ok((plan, space))
 }

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use super::blocks::Planned;
 use super::descriptors::{self, VXR_ENTRIES};
-use super::space::{Requests, Slot};
+use super::space::{RecordSlot, Requests};
 use crate::base::{Extent, Result, ensure, limits};
 use crate::cdf::record::FileOffset;
 use crate::cdf::{Attribute, Compression, FormatVersion, Header, Index, Variable};
 
 /// A variable's blocks in the new file.
-pub struct Values {
+pub struct BlockPlan {
     /// The old one.
     pub index: Index,
     pub blocks: Vec<Planned>,
@@ -18,7 +18,7 @@ pub struct Values {
     pub keeps_index: bool,
 }
 
-impl Values {
+impl BlockPlan {
     /// Gives up room that was allocated ahead, for a file that is laid out afresh.
     pub fn trim(&mut self, header: &Header, variable: &Variable) {
         self.keeps_index = false;
@@ -31,16 +31,16 @@ impl Values {
 }
 
 /// A slot for every record.
-pub struct Plan {
+pub struct FilePlan {
     pub requests: Requests,
-    pub cdr: Descriptor,
-    pub gdr: Descriptor,
+    pub cdr: DescriptorPlan,
+    pub gdr: DescriptorPlan,
     pub variables: Vec<VariablePlan>,
     pub attributes: Vec<AttributePlan>,
 }
 
-pub struct Descriptor {
-    pub slot: Slot,
+pub struct DescriptorPlan {
+    pub slot: RecordSlot,
     pub bytes: Unlinked,
 }
 
@@ -51,47 +51,47 @@ pub enum Unlinked {
 }
 
 pub struct AttributePlan {
-    pub adr: Descriptor,
-    pub entries: Vec<Descriptor>,
+    pub adr: DescriptorPlan,
+    pub entries: Vec<DescriptorPlan>,
 }
 
 pub struct VariablePlan {
-    pub vdr: Descriptor,
-    pub cpr: Option<Descriptor>,
-    pub blocks: Vec<Slot>,
-    pub tree: Tree,
+    pub vdr: DescriptorPlan,
+    pub cpr: Option<DescriptorPlan>,
+    pub blocks: Vec<RecordSlot>,
+    pub tree: VxrTree,
 }
 
 /// A new index. It is empty if the old one stays, or if there is no block.
 #[derive(Default)]
-pub struct Tree {
+pub struct VxrTree {
     pub vxrs: Vec<VxrPlan>,
     /// The VXRs that are chained from the VDR.
-    pub top: Vec<Slot>,
+    pub top: Vec<RecordSlot>,
 }
 
 pub struct VxrPlan {
-    pub slot: Slot,
-    pub children: Vec<Child>,
+    pub slot: RecordSlot,
+    pub children: Vec<VxrChild>,
 }
 
 /// Records, and the block or VXR that holds them.
 #[derive(Clone)]
-pub struct Child {
+pub struct VxrChild {
     pub records: Range<u64>,
-    pub slot: Slot,
+    pub slot: RecordSlot,
 }
 
-impl Plan {
-    pub fn new(header: &Header, values: &[Values]) -> Result<Self> {
+impl FilePlan {
+    pub fn new(header: &Header, values: &[BlockPlan]) -> Result<Self> {
         let mut builder = Builder { header, requests: Requests::default(), descriptor_bytes: 0 };
         let cdr = builder.descriptor(header.cdr, || Ok(descriptors::new_cdr(header)))?;
         let gdr = builder.descriptor(header.gdr, || Ok(descriptors::new_gdr(header)))?;
         let attributes = header.attributes.iter().map(|attribute| builder.attribute(attribute));
         let attributes = attributes.collect::<Result<_>>()?;
         let entry_count: usize = header.attributes.iter().map(count_entries).sum();
-        let most = limits::ATTRIBUTE_ENTRIES;
-        ensure!(entry_count <= most, Invalid, "a file holds at most {most} attribute entries");
+        let max = limits::ATTRIBUTE_ENTRIES;
+        ensure!(entry_count <= max, Invalid, "a file holds at most {max} attribute entries");
         let variables = header.variables.iter().zip(values);
         let variables = variables.map(|(variable, values)| builder.variable(variable, values));
         let variables = variables.collect::<Result<_>>()?;
@@ -114,68 +114,77 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    /// The old record at `place`, or else a new one.
+    /// The old record at `extent`, or else a new one.
     fn descriptor(
         &mut self,
-        place: Option<Extent>,
+        extent: Option<Extent>,
         new: impl FnOnce() -> Result<Vec<u8>>,
-    ) -> Result<Descriptor> {
-        if let Some(place) = place {
-            self.descriptor_bytes += place.size;
-            return Ok(Descriptor { slot: self.requests.keep(place), bytes: Unlinked::Old(place) });
+    ) -> Result<DescriptorPlan> {
+        if let Some(extent) = extent {
+            self.descriptor_bytes += extent.size;
+            return Ok(DescriptorPlan {
+                slot: self.requests.keep(extent),
+                bytes: Unlinked::Old(extent),
+            });
         }
         let bytes = new()?;
         let size = bytes.len() as u64;
         self.descriptor_bytes += size;
-        let most = limits::HEADER_BYTES / 2;
-        let fits = self.descriptor_bytes <= most;
-        ensure!(fits, Invalid, "the descriptors would pass {} MiB", most >> 20);
-        Ok(Descriptor { slot: self.requests.add(size, None), bytes: Unlinked::New(bytes) })
+        let max = limits::HEADER_BYTES / 2;
+        let fits = self.descriptor_bytes <= max;
+        ensure!(fits, Invalid, "the descriptors would pass {} MiB", max >> 20);
+        Ok(DescriptorPlan { slot: self.requests.add(size, None), bytes: Unlinked::New(bytes) })
     }
 
     fn attribute(&mut self, attribute: &Attribute) -> Result<AttributePlan> {
         let header = self.header;
         let adr =
-            self.descriptor(attribute.place, || Ok(descriptors::new_adr(header, attribute)))?;
+            self.descriptor(attribute.extent, || Ok(descriptors::new_adr(header, attribute)))?;
         let mut entries = Vec::with_capacity(attribute.entries.len());
         for entry in &attribute.entries {
-            entries.push(self.descriptor(entry.place, || descriptors::new_aedr(header, entry))?);
+            entries.push(self.descriptor(entry.extent, || descriptors::new_aedr(header, entry))?);
         }
         Ok(AttributePlan { adr, entries })
     }
 
-    fn variable(&mut self, variable: &Variable, values: &Values) -> Result<VariablePlan> {
+    fn variable(&mut self, variable: &Variable, values: &BlockPlan) -> Result<VariablePlan> {
         let header = self.header;
-        let vdr = self.descriptor(variable.place, || descriptors::new_vdr(header, variable))?;
+        let vdr = self.descriptor(variable.extent, || descriptors::new_vdr(header, variable))?;
         let mut cpr = None;
         if variable.cpr.is_some() || variable.compression != Compression::None {
             let new = || Ok(descriptors::cpr(header.dialect, variable.compression));
             cpr = Some(self.descriptor(variable.cpr, new)?);
         }
-        let place = |block: &Planned| self.requests.add(block.size, block.old.map(FileOffset::of));
-        let blocks: Vec<Slot> = values.blocks.iter().map(place).collect();
-        let mut tree = Tree::default();
+        let extent = |block: &Planned| self.requests.add(block.size, block.old.map(FileOffset::of));
+        let blocks: Vec<RecordSlot> = values.blocks.iter().map(extent).collect();
+        let mut tree = VxrTree::default();
         if values.keeps_index {
-            for place in values.index.own_places() {
-                self.requests.keep(place);
+            for extent in values.index.own_extents() {
+                self.requests.keep(extent);
             }
         } else {
-            tree = Tree::over(header, values, &blocks, &mut self.requests);
+            tree = VxrTree::over(header, values, &blocks, &mut self.requests);
         }
         Ok(VariablePlan { vdr, cpr, blocks, tree })
     }
 }
 
-impl Tree {
+impl VxrTree {
     /// Builds a tree that is full on the left, in the places of the old VXRs and in their order.
     /// An append then changes only those on the right edge.
-    fn over(header: &Header, values: &Values, slots: &[Slot], requests: &mut Requests) -> Self {
+    fn over(
+        header: &Header,
+        values: &BlockPlan,
+        slots: &[RecordSlot],
+        requests: &mut Requests,
+    ) -> Self {
         let size = header.dialect.vxr_size(VXR_ENTRIES as u64);
         let mut old = values.index.vxrs.iter().copied().filter(|old| old.size == size);
         let mut next_slot = || requests.add(size, old.next().map(FileOffset::of));
         let leaves = values.blocks.iter().zip(slots);
-        let leaves: Vec<Child> =
-            leaves.map(|(block, &slot)| Child { records: block.records.clone(), slot }).collect();
+        let leaves: Vec<VxrChild> = leaves
+            .map(|(block, &slot)| VxrChild { records: block.records.clone(), slot })
+            .collect();
         let mut span = VXR_ENTRIES;
         while span < leaves.len() && header.version >= FormatVersion::NESTED_VXRS {
             span *= VXR_ENTRIES;
@@ -189,7 +198,12 @@ impl Tree {
     }
 
     /// Adds a VXR that has room below it for `span` blocks.
-    fn add(&mut self, leaves: &[Child], span: usize, next_slot: &mut dyn FnMut() -> Slot) -> Child {
+    fn add(
+        &mut self,
+        leaves: &[VxrChild],
+        span: usize,
+        next_slot: &mut dyn FnMut() -> RecordSlot,
+    ) -> VxrChild {
         let children = match span / VXR_ENTRIES {
             1 => leaves.to_vec(),
             span => leaves.chunks(span).map(|part| self.add(part, span, next_slot)).collect(),
@@ -197,6 +211,6 @@ impl Tree {
         let slot = next_slot();
         self.vxrs.push(VxrPlan { slot, children });
         let (first, last) = (&leaves[0], &leaves[leaves.len() - 1]);
-        Child { records: first.records.start..last.records.end, slot }
+        VxrChild { records: first.records.start..last.records.end, slot }
     }
 }

@@ -63,7 +63,7 @@ impl Change<'_> {
         for entry in pointers.flat_map(|attribute| &mut attribute.entries) {
             if let Some(bytes) = with_new_names(&entry.value, new_name) {
                 entry.value.bytes = bytes;
-                entry.place = None;
+                entry.extent = None;
             }
         }
         Ok(())

@@ -6,16 +6,16 @@ use crate::cdf::record::{Dialect, FileOffset};
 
 /// A record that has asked for room.
 #[derive(Clone, Copy)]
-pub struct Slot(usize);
+pub struct RecordSlot(usize);
 
-struct Request {
+struct RoomRequest {
     size: u64,
     /// Where the record is now, unless it is new.
     old_at: Option<FileOffset>,
 }
 
 #[derive(Default)]
-pub struct Requests(Vec<Request>);
+pub struct Requests(Vec<RoomRequest>);
 
 pub struct Space {
     offsets: Vec<FileOffset>,
@@ -26,14 +26,14 @@ pub struct Space {
 
 impl Requests {
     /// Asks for `size` bytes, at `old_at` if the record is there now.
-    pub fn add(&mut self, size: u64, old_at: Option<FileOffset>) -> Slot {
-        self.0.push(Request { size, old_at });
-        Slot(self.0.len() - 1)
+    pub fn add(&mut self, size: u64, old_at: Option<FileOffset>) -> RecordSlot {
+        self.0.push(RoomRequest { size, old_at });
+        RecordSlot(self.0.len() - 1)
     }
 
     /// Asks for the room that a record has now.
-    pub fn keep(&mut self, place: Extent) -> Slot {
-        self.add(place.size, Some(FileOffset::of(place)))
+    pub fn keep(&mut self, extent: Extent) -> RecordSlot {
+        self.add(extent.size, Some(FileOffset::of(extent)))
     }
 
     /// Leaves old records where they are, and puts new ones into holes or at the end. `None` if
@@ -52,7 +52,7 @@ impl Requests {
         }
 
         let mut offsets = Vec::with_capacity(self.0.len());
-        for &Request { size, old_at } in &self.0 {
+        for &RoomRequest { size, old_at } in &self.0 {
             let in_hole = || free.take(size, dialect.linked_uir()).map(FileOffset);
             match old_at.or_else(in_hole) {
                 Some(at) => offsets.push(at),
@@ -85,12 +85,12 @@ impl Requests {
 }
 
 impl Space {
-    pub fn at(&self, slot: Slot) -> FileOffset {
+    pub fn at(&self, slot: RecordSlot) -> FileOffset {
         self.offsets[slot.0]
     }
 
     /// The link to a record, or the one that ends a list.
-    pub fn link(&self, slot: Option<Slot>) -> FileOffset {
+    pub fn link(&self, slot: Option<RecordSlot>) -> FileOffset {
         slot.map_or(FileOffset::NONE, |slot| self.at(slot))
     }
 }

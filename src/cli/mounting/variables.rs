@@ -95,7 +95,7 @@ fn edit(cdf: &EditedCdf, make: impl Fn(&Variables, &mut Change) -> Result<()>) -
 /// A variable by its name, or else by its stem.
 fn place_of(variables: &Variables, name: &OsStr, verb: &str) -> Result<usize> {
     let name = decode(name.as_encoded_bytes());
-    let by_name = variables.place_of_name(name.trim_end_matches(' '));
-    let place = by_name.or_else(|| variables.place_of_stem(&name));
+    let by_name = variables.index_of_name(name.trim_end_matches(' '));
+    let place = by_name.or_else(|| variables.index_of_stem(&name));
     place.ok_or_else(|| error!(NotFound, "there is no variable {name:?}, so nothing was {verb}"))
 }

@@ -1,4 +1,4 @@
-//! Which variables go into a converted file. Each is given by its place in the dataset.
+//! Which variables go into a converted file. Each is given by its index in the dataset.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,35 +10,35 @@ use crate::dataset::{Schema, VariableSchema, Variables};
 /// commas, unless it is itself a name.
 pub fn named(schema: &Schema, arguments: &[String]) -> Result<Vec<usize>> {
     let variables = &schema.variables;
-    let find = |name: &str| variables.place_of_name(name).or_else(|| variables.place_of_stem(name));
-    let mut places = Vec::new();
+    let find = |name: &str| variables.index_of_name(name).or_else(|| variables.index_of_stem(name));
+    let mut indexes = Vec::new();
     for argument in arguments {
         let is_one_name = find(argument).is_some();
         for name in argument.split(|character| character == ',' && !is_one_name) {
-            let place = find(name).or_else(|| find(name.trim()));
-            places.push(place.ok_or_else(|| match schema.why_left_out(name) {
+            let index = find(name).or_else(|| find(name.trim()));
+            indexes.push(index.ok_or_else(|| match schema.why_left_out(name) {
                 Some(reason) => error!(NotFound, "{name} is left out of this view: {reason}"),
                 None => error!(NotFound, "there is no variable {name:?}; `cdffs info` lists them"),
             })?);
         }
     }
     let mut seen = BTreeSet::new();
-    places.retain(|&place| seen.insert(place));
-    Ok(places)
+    indexes.retain(|&index| seen.insert(index));
+    Ok(indexes)
 }
 
 fn pointed_to(variables: &Variables, variable: &VariableSchema) -> Vec<usize> {
     let pointers = variable.attributes.iter().filter(|attribute| is_pointer(&attribute.name));
     let targets = pointers.filter_map(|pointer| variables.target(variable, &pointer.name));
-    targets.chain(variables.place_of_axis(variable)).collect()
+    targets.chain(variables.index_of_axis(variable)).collect()
 }
 
 /// These variables, their time axes and all that they point to, in the dataset's order.
 pub fn with_their_support(variables: &Variables, mut wanted: Vec<usize>) -> Vec<usize> {
     let mut chosen = BTreeSet::new();
-    while let Some(place) = wanted.pop() {
-        if chosen.insert(place) {
-            wanted.extend(pointed_to(variables, &variables[place]));
+    while let Some(index) = wanted.pop() {
+        if chosen.insert(index) {
+            wanted.extend(pointed_to(variables, &variables[index]));
         }
     }
     chosen.into_iter().collect()
@@ -49,30 +49,30 @@ pub fn with_their_support(variables: &Variables, mut wanted: Vec<usize>) -> Vec<
 pub fn data_variables(variables: &Variables) -> Vec<usize> {
     let supporting: BTreeSet<usize> =
         variables.iter().flat_map(|variable| pointed_to(variables, variable)).collect();
-    let is_data = |place: usize| match variables[place].text("VAR_TYPE") {
+    let is_data = |index: usize| match variables[index].text("VAR_TYPE") {
         Some(kind) => kind.trim().eq_ignore_ascii_case("data"),
-        None => !supporting.contains(&place),
+        None => !supporting.contains(&index),
     };
     let is_over_time =
-        |&place: &usize| variables[place].axis.is_some() && !variables[place].is_axis();
+        |&index: &usize| variables[index].axis.is_some() && !variables[index].is_axis();
     let over_time = (0..variables.len()).filter(is_over_time).collect();
     // The values that a virtual variable has in its file mean nothing.
-    let real = narrowed(over_time, |place| !variables[place].is_virtual());
-    narrowed(narrowed(real, is_data), |place| variables[place].records > 0)
+    let real = narrowed(over_time, |index| !variables[index].is_virtual());
+    narrowed(narrowed(real, is_data), |index| variables[index].records > 0)
 }
 
 /// Those that pass the test, or all if none does.
-fn narrowed(places: Vec<usize>, test: impl Fn(usize) -> bool) -> Vec<usize> {
-    let passing: Vec<usize> = places.iter().copied().filter(|&place| test(place)).collect();
-    if passing.is_empty() { places } else { passing }
+fn narrowed(indexes: Vec<usize>, test: impl Fn(usize) -> bool) -> Vec<usize> {
+    let passing: Vec<usize> = indexes.iter().copied().filter(|&index| test(index)).collect();
+    if passing.is_empty() { indexes } else { passing }
 }
 
 /// The one time axis of these variables.
-pub fn shared_axis(variables: &Variables, places: &[usize]) -> Result<usize> {
+pub fn shared_axis(variables: &Variables, indexes: &[usize]) -> Result<usize> {
     let mut by_axis: BTreeMap<usize, Vec<&str>> = BTreeMap::new();
-    for variable in places.iter().map(|&place| &variables[place]) {
+    for variable in indexes.iter().map(|&index| &variables[index]) {
         let name = &variable.name;
-        let axis = variables.place_of_axis(variable).ok_or_else(|| {
+        let axis = variables.index_of_axis(variable).ok_or_else(|| {
             error!(
                 Invalid,
                 "{name} has no time axis, so it has no place in a table; export it from @csv"

@@ -8,4 +8,4 @@ mod table;
 
 pub use choice::data_variables;
 pub use new_cdf::NewCdf;
-pub use table::Table;
+pub use table::CsvTable;

@@ -39,20 +39,21 @@ impl NewCdf {
         parents: &[String],
     ) -> Result<Self> {
         let schema = &dataset.schema;
-        let facts = schema.file.as_ref().ok_or_else(|| error!(Damaged, "no file can be read"))?;
-        let places = if wanted.is_empty() {
+        let metadata =
+            schema.file.as_ref().ok_or_else(|| error!(Damaged, "no file can be read"))?;
+        let indexes = if wanted.is_empty() {
             check_complete(dataset)?;
             (0..schema.variables.len()).collect()
         } else {
             choice::with_their_support(&schema.variables, choice::named(schema, wanted)?)
         };
         let adapt = |own| if dataset.cdf.is_none() { adapted(dataset, own) } else { own };
-        let variables = places.into_iter().map(|place| adapt(dataset.variable(place))).collect();
+        let variables = indexes.into_iter().map(|index| adapt(dataset.variable(index))).collect();
         let (header, warnings) = (Header::blank(), Vec::new());
-        let mut new = Self { header, compression: facts.compression, variables, warnings };
-        new.header.md5 = facts.md5;
+        let mut new = Self { header, compression: metadata.compression, variables, warnings };
+        new.header.md5 = metadata.md5;
         let mut attribute_names = UniqueNames::default();
-        new.add_global_attributes(facts, stem, parents, &mut attribute_names);
+        new.add_global_attributes(metadata, stem, parents, &mut attribute_names);
         new.add_variables();
         new.add_variable_attributes(&mut attribute_names);
         Ok(new)
@@ -83,8 +84,8 @@ impl NewCdf {
     ) -> Result<()> {
         let Self { header, compression, variables, .. } = self;
         let threads = variables.first().map_or(1, |variable| variable.values.cache.threads());
-        let open = |place: usize| -> Result<ReadRecords> {
-            let (values, size) = (variables[place].values.open()?, variables[place].record_bytes());
+        let open = |index: usize| -> Result<ReadRecords> {
+            let (values, size) = (variables[index].values.open()?, variables[index].record_bytes());
             Ok(Box::new(move |records| values.to_vec(records.start * size..records.end * size)))
         };
         Creation { header, compression, threads, open: &open, progress }.write(out, scratch)
@@ -100,13 +101,15 @@ impl NewCdf {
 
     fn add_global_attributes(
         &mut self,
-        facts: &FileMetadata,
+        metadata: &FileMetadata,
         stem: &str,
         parents: &[String],
         names: &mut UniqueNames,
     ) {
-        let old =
-            facts.attributes.iter().map(|attribute| (&*attribute.name, attribute.entries.clone()));
+        let old = metadata
+            .attributes
+            .iter()
+            .map(|attribute| (&*attribute.name, attribute.entries.clone()));
         let mut attributes: Vec<_> = old.filter(|(name, _)| *name != PARENTS).collect();
         match attributes.iter_mut().find(|(name, _)| *name == FILE_ID) {
             Some((_, entries)) => *entries = vec![Some(text(stem))],
@@ -119,11 +122,11 @@ impl NewCdf {
         for (name, values) in attributes {
             let entry = |(number, value): (u32, Option<Value>)| {
                 let owner = Owner { is_z: false, number };
-                Some(Entry { place: None, owner, value: with_elements(value?)? })
+                Some(Entry { extent: None, owner, value: with_elements(value?)? })
             };
             let entries = (0..).zip(values).filter_map(entry).collect();
             let name = self.rename(names, name);
-            self.header.attributes.push(Attribute { place: None, name, is_global: true, entries });
+            self.header.attributes.push(Attribute { extent: None, name, is_global: true, entries });
         }
     }
 
@@ -156,17 +159,17 @@ impl NewCdf {
             .filter(|(old, new)| old.name.as_bytes() != new.name)
             .map(|(old, new)| (&*old.name, text(&new.label())))
             .collect();
-        let mut places: HashMap<&str, usize> = HashMap::default();
+        let mut indexes: HashMap<&str, usize> = HashMap::default();
         for (number, variable) in (0..).zip(&variables) {
             for attribute in &variable.attributes {
                 let target = attribute.value.text().filter(|_| is_pointer(&attribute.name));
                 let new_target = target.and_then(|name| renamed.get(name.trim_end_matches(' ')));
                 let value = new_target.unwrap_or(&attribute.value).clone();
                 let Some(value) = with_elements(value) else { continue };
-                let place = *places.entry(&attribute.name).or_insert_with(|| {
+                let index = *indexes.entry(&attribute.name).or_insert_with(|| {
                     let (name, entries) = (self.rename(names, &attribute.name), Vec::new());
                     self.header.attributes.push(Attribute {
-                        place: None,
+                        extent: None,
                         name,
                         is_global: false,
                         entries,
@@ -174,7 +177,7 @@ impl NewCdf {
                     self.header.attributes.len() - 1
                 });
                 let owner = Owner { is_z: true, number };
-                self.header.attributes[place].entries.push(Entry { place: None, owner, value });
+                self.header.attributes[index].entries.push(Entry { extent: None, owner, value });
             }
         }
     }

@@ -19,10 +19,10 @@ use crate::time::{NAT, iso};
 /// How many bytes of values become text at a time.
 const BATCH_BYTES: u64 = 256 << 10;
 
-pub struct Table {
+pub struct CsvTable {
     header: String,
     /// The time comes first.
-    sources: Vec<Source>,
+    sources: Vec<Columns>,
     pub rows: u64,
     /// The names of its variables.
     pub chosen: Vec<Arc<str>>,
@@ -30,16 +30,16 @@ pub struct Table {
 }
 
 /// One variable's columns.
-struct Source {
+struct Columns {
     name: String,
     values: ContentRef,
-    cell: Cell,
+    cell: ColumnKind,
     value_bytes: usize,
     record_bytes: u64,
 }
 
 #[derive(Clone, Copy)]
-enum Cell {
+enum ColumnKind {
     Time,
     Number(Scalar),
     /// An integer whose fill is an empty field.
@@ -47,29 +47,29 @@ enum Cell {
     Text,
 }
 
-impl Table {
+impl CsvTable {
     /// `wanted` are the arguments of `--vars`.
     pub fn of(dataset: &Dataset, wanted: &[String]) -> Result<Self> {
         let variables = &dataset.schema.variables;
-        let mut places = match wanted {
+        let mut indexes = match wanted {
             [] => choice::data_variables(variables),
             _ => choice::named(&dataset.schema, wanted)?,
         };
-        let axis_place = choice::shared_axis(variables, &places)?;
-        places.retain(|&place| place != axis_place);
-        let axis = dataset.variable(axis_place);
+        let axis_index = choice::shared_axis(variables, &indexes)?;
+        indexes.retain(|&index| index != axis_index);
+        let axis = dataset.variable(axis_index);
         let chosen: Vec<Variable> =
-            places.into_iter().map(|place| dataset.variable(place)).collect();
+            indexes.into_iter().map(|index| dataset.variable(index)).collect();
         check_limits(&chosen)?;
 
         let mut names = UniqueNames::default();
         let mut headings = vec![names.take("time")];
-        let mut sources = vec![Source::of(&axis)?];
+        let mut sources = vec![Columns::of(&axis)?];
         for variable in &chosen {
             assert_eq!(variable.records, axis.records, "a variable is as long as its axis");
             let own = column_names(dataset, variable)?;
             headings.extend(own.iter().map(|name| text_field(&names.take(name))));
-            sources.push(Source::of(variable)?);
+            sources.push(Columns::of(variable)?);
         }
         let (header, threads) = (headings.join(",") + "\n", axis.values.cache.threads());
         let chosen = chosen.iter().chain([&axis]).map(|variable| variable.name.clone()).collect();
@@ -90,12 +90,12 @@ impl Table {
     }
 
     fn lines(&self, rows: &Range<u64>) -> Result<Vec<u8>> {
-        let read = |source: &Source| {
+        let read = |source: &Columns| {
             let bytes = rows.start * source.record_bytes..rows.end * source.record_bytes;
             source.values.to_vec(bytes).about(&source.name)
         };
         let batches = self.sources.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let mut writer = FieldWriter::default();
+        let mut writer = LineWriter::default();
         for row in 0..(rows.end - rows.start) as usize {
             let start = writer.text.len();
             for (source, batch) in self.sources.iter().zip(&batches) {
@@ -126,7 +126,7 @@ fn check_limits(variables: &[Variable]) -> Result<()> {
 
 /// Such as `B[Bx]` and `flux[3][0]`.
 fn column_names(dataset: &Dataset, variable: &Variable) -> Result<Vec<String>> {
-    /// Each label is repeated for all places along the other dimensions.
+    /// Each label is repeated for all indexes along the other dimensions.
     const LONGEST_LABEL: usize = 200;
     let mut names = vec![variable.name.to_string()];
     for (dimension, &size) in variable.dims.iter().enumerate() {
@@ -143,18 +143,18 @@ fn column_names(dataset: &Dataset, variable: &Variable) -> Result<Vec<String>> {
     Ok(names)
 }
 
-impl Source {
+impl Columns {
     fn of(variable: &Variable) -> Result<Self> {
         let is_from_unix_view = variable.values.exact_times.is_some();
         let is_time = (variable.is_time() || variable.is_axis()) && !is_from_unix_view;
         let is_masked = variable.is_integer() && variable.mask != Mask::None;
         let number = |scalar: Scalar| match variable.declared_fill().filter(|_| is_masked) {
-            Some(fill) => Cell::Masked(scalar, scalar.read(&fill)),
-            None => Cell::Number(scalar),
+            Some(fill) => ColumnKind::Masked(scalar, scalar.read(&fill)),
+            None => ColumnKind::Number(scalar),
         };
         let (cell, values, value_bytes) = match variable.ty.scalar() {
-            _ if is_time => (Cell::Time, variable.times(), 8),
-            Scalar::Text => (Cell::Text, variable.values.clone(), variable.value_bytes()),
+            _ if is_time => (ColumnKind::Time, variable.times(), 8),
+            Scalar::Text => (ColumnKind::Text, variable.values.clone(), variable.value_bytes()),
             scalar => (number(scalar), variable.values.clone(), variable.value_bytes()),
         };
         Ok(Self {
@@ -168,23 +168,23 @@ impl Source {
 }
 
 #[derive(Default)]
-struct FieldWriter {
+struct LineWriter {
     text: Vec<u8>,
     times: iso::Formatter,
     floats: zmij::Buffer,
 }
 
-impl FieldWriter {
-    fn write(&mut self, cell: Cell, value: &[u8]) {
+impl LineWriter {
+    fn write(&mut self, cell: ColumnKind, value: &[u8]) {
         match cell {
-            Cell::Time => {
+            ColumnKind::Time => {
                 self.time(i64::from_le_bytes(*value.first_chunk().expect("it has 8 bytes")))
             }
-            Cell::Masked(scalar, fill) if scalar.read(value) == fill => {}
-            Cell::Number(scalar) | Cell::Masked(scalar, _) => {
+            ColumnKind::Masked(scalar, fill) if scalar.read(value) == fill => {}
+            ColumnKind::Number(scalar) | ColumnKind::Masked(scalar, _) => {
                 self.number(scalar, scalar.read(value))
             }
-            Cell::Text => {
+            ColumnKind::Text => {
                 self.text.extend(text_field(decode(value).trim_end_matches([' ', '\0'])).bytes())
             }
         }

@@ -13,12 +13,12 @@ pub struct ArchiveInfo {
     /// As the user gave it, without `@merged`.
     #[serde(skip)]
     path: String,
-    datasets: Vec<Listed>,
+    datasets: Vec<ListedDataset>,
     warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Listed {
+struct ListedDataset {
     name: String,
     files: usize,
     first: String,
@@ -31,7 +31,7 @@ impl ArchiveInfo {
     pub fn of(catalogue: &Catalogue, path: &str) -> Self {
         let path = path.strip_suffix("@merged").unwrap_or(path);
         let path = if path.is_empty() { "." } else { path }.trim_end_matches('/');
-        let datasets = catalogue.datasets.listed().map(|(name, series)| Listed {
+        let datasets = catalogue.datasets.listed().map(|(name, series)| ListedDataset {
             name: name.into(),
             files: series.file_count(),
             first: iso::format(*series.dates().start()),
@@ -50,7 +50,7 @@ impl ArchiveInfo {
     pub fn text(&self) -> String {
         let (Self { datasets, warnings, .. }, mut page) = (self, Page::default());
         page.line(&format!("{}/: {}", self.path, counted(datasets.len(), "dataset")));
-        let row = |dataset: &Listed| {
+        let row = |dataset: &ListedDataset| {
             let (first, last) = (dataset.first[..10].into(), dataset.last[..10].into());
             [dataset.name.clone(), dataset.files.to_string(), first, last, dataset.path.clone()]
         };
@@ -68,7 +68,7 @@ impl ArchiveInfo {
             purpose,
             command: format!("cdffs info {}", shell_word(&path)),
         };
-        let Some(Listed { path, last, .. }) = self.datasets.first() else {
+        let Some(ListedDataset { path, last, .. }) = self.datasets.first() else {
             let purpose =
                 "a CDF without a date in its name is in no dataset, and is named by itself";
             return vec![info(purpose, format!("{}/FILE.cdf", self.path))];

@@ -20,14 +20,14 @@ pub struct DatasetInfo<'a> {
     /// As the user gave it.
     path: &'a str,
     /// In the order of the variables.
-    found: Vec<Found>,
+    summaries: Vec<ValueSummary>,
     /// Damage too.
     warnings: Vec<String>,
 }
 
 /// What it takes values to know of a variable.
 #[derive(Default)]
-struct Found {
+struct ValueSummary {
     units: Option<String>,
     /// Of an axis, if it has a time.
     ends: Option<[i64; 2]>,
@@ -40,45 +40,47 @@ impl<'a> DatasetInfo<'a> {
             warnings.extend(dataset.problems()?);
         }
         warnings.extend(dataset.schema.variables.misfits().iter().map(ToString::to_string));
-        let mut found = Vec::new();
+        let mut summaries = Vec::new();
         for variable in dataset.variables() {
-            found.push(match Found::of(dataset, &variable.despite_refusal(), &mut warnings) {
-                Err(error) if error.is_damage() => {
-                    warnings.push(error.message);
-                    Found::default()
-                }
-                other => other?,
-            });
+            summaries.push(
+                match ValueSummary::of(dataset, &variable.despite_refusal(), &mut warnings) {
+                    Err(error) if error.is_damage() => {
+                        warnings.push(error.message);
+                        ValueSummary::default()
+                    }
+                    other => other?,
+                },
+            );
         }
         let mut seen = foldhash::HashSet::default();
         warnings.retain(|warning| seen.insert(warning.clone()));
         let (file_json, path) = (file_json::describe(dataset)?, path.trim_end_matches('/'));
-        Ok(Self { schema: &dataset.schema, file_json, path, found, warnings })
+        Ok(Self { schema: &dataset.schema, file_json, path, summaries, warnings })
     }
 
-    fn variables(&self) -> impl Iterator<Item = (&VariableSchema, &Found)> {
-        self.schema.variables.iter().zip(&self.found)
+    fn variables(&self) -> impl Iterator<Item = (&VariableSchema, &ValueSummary)> {
+        self.schema.variables.iter().zip(&self.summaries)
     }
 
     /// `@file.json`, and more.
     pub fn json(&self) -> String {
-        let mut facts = self.file_json.clone();
-        for (variable, found) in self.variables() {
-            let listed = &mut facts["variables"][&*variable.name];
+        let mut all = self.file_json.clone();
+        for (variable, summaries) in self.variables() {
+            let listed = &mut all["variables"][&*variable.name];
             listed["cdf_type"] = variable.ty.name().into();
-            listed["units"] = found.units.clone().into();
+            listed["units"] = summaries.units.clone().into();
             listed["time"] = variable.axis.as_deref().into();
             listed["description"] = variable.summary().into();
             if variable.is_axis() {
-                listed["first"] = found.ends.map(|[first, _]| iso::format(first)).into();
-                listed["last"] = found.ends.map(|[_, last]| iso::format(last)).into();
+                listed["first"] = summaries.ends.map(|[first, _]| iso::format(first)).into();
+                listed["last"] = summaries.ends.map(|[_, last]| iso::format(last)).into();
             }
         }
-        facts["warnings"] = Json::from(self.warnings.clone());
-        if facts["left_out"].is_null() {
-            facts["left_out"] = json!([]);
+        all["warnings"] = Json::from(self.warnings.clone());
+        if all["left_out"].is_null() {
+            all["left_out"] = json!([]);
         }
-        json::pretty(&facts)
+        json::pretty(&all)
     }
 
     pub fn text(&self) -> String {
@@ -87,10 +89,10 @@ impl<'a> DatasetInfo<'a> {
         if let Some(description) = self.schema.global_text("Logical_source_description") {
             page.line(&description);
         }
-        let rows = self.variables().map(|(variable, found)| variable_row(variable, found));
+        let rows = self.variables().map(|(variable, summaries)| variable_row(variable, summaries));
         page.table(["VARIABLE", "TYPE", "SHAPE", "UNITS", "TIME", "DESCRIPTION"], rows.collect());
         let axes = self.variables().filter(|(variable, _)| variable.is_axis());
-        let rows = axes.map(|(axis, found)| axis_row(axis, found.ends));
+        let rows = axes.map(|(axis, summaries)| axis_row(axis, summaries.ends));
         page.table(["TIME AXIS", "RECORDS", "FIRST (UTC)", "LAST"], rows.collect());
         page.list("Warnings", self.warnings.iter().cloned());
         page.list("Left out", self.schema.left_out.iter().flatten().map(omission));
@@ -116,7 +118,7 @@ impl<'a> DatasetInfo<'a> {
             |purpose, command| Suggestion { purpose, command: format!("cdffs {command}") };
         let variables = &self.schema.variables;
         let data: Vec<_> =
-            data_variables(variables).into_iter().map(|place| &variables[place]).collect();
+            data_variables(variables).into_iter().map(|index| &variables[index]).collect();
         let plotted = data.iter().find(|variable| plot::why_none(variable).is_none());
         let example = plotted.or(data.first()).copied().or(variables.first());
         let Some(example) = example else { return Vec::new() };
@@ -130,10 +132,10 @@ impl<'a> DatasetInfo<'a> {
         }
         let array = below(&format!("@nan/{stem}.npy"));
         all.push(suggest("an array, with NaN for fill", format!("export {array} .")));
-        let Some(axis) = variables.place_of_axis(example) else { return all };
+        let Some(axis) = variables.index_of_axis(example) else { return all };
         let choice = shell_word(&format!("--vars={}", example.name));
         all.push(suggest("a table", format!("convert {} out.csv {choice}", below("@nan"))));
-        if let Some([first, _]) = self.found[axis].ends {
+        if let Some([first, _]) = self.summaries[axis].ends {
             let hour = below(&format!("@{}", &iso::format(first)[..13]));
             let purpose = "one hour as a CDF; @FROM..TO takes any range";
             all.push(suggest(purpose, format!("convert {hour} out.cdf")));
@@ -144,7 +146,7 @@ impl<'a> DatasetInfo<'a> {
     }
 }
 
-impl Found {
+impl ValueSummary {
     fn of(dataset: &Dataset, variable: &Variable, warnings: &mut Vec<String>) -> Result<Self> {
         if variable.is_axis() && !dataset.schema.is_merge() {
             check_length(&variable.name, variable.storage.sparse, variable.records)?;
@@ -171,7 +173,7 @@ fn ends_of(axis: &Variable) -> Result<Option<[i64; 2]>> {
     Ok(start.first().zip(end.last()).map(|(&first, &last)| [first, last]))
 }
 
-fn variable_row(variable: &VariableSchema, found: &Found) -> [String; 6] {
+fn variable_row(variable: &VariableSchema, summaries: &ValueSummary) -> [String; 6] {
     let mut ty =
         variable.ty.name().trim_start_matches("CDF_").trim_start_matches("TIME_").to_owned();
     if variable.ty.is_text() {
@@ -185,7 +187,7 @@ fn variable_row(variable: &VariableSchema, found: &Found) -> [String; 6] {
     };
     let summary = variable.summary().unwrap_or_default();
     let summary = summary.split_whitespace().collect::<Vec<_>>().join(" ");
-    let units = found.units.clone().unwrap_or_default();
+    let units = summaries.units.clone().unwrap_or_default();
     [variable.name.to_string(), ty, format!("[{}]", sizes.join(", ")), units, time, summary]
 }
 

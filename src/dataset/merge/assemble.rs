@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::columns::{Cell, Table};
-use super::gather::{Gathered, Request};
+use super::columns::{ColumnTable, FileVariable};
+use super::gather::{Gathered, MergeRequest};
 use super::joined::Joined;
 use super::member::Member;
 use super::notes::{Notes, Topic};
-use super::plan::{Plan, plan};
+use super::plan::{MergePlan, plan};
 use super::summary::Summary;
 use super::variables::{Unified, Unifier};
 use crate::base::{Context, Fingerprint, Id, Result};
@@ -34,7 +34,7 @@ pub struct Merge {
     cache: Arc<Cache>,
     pub(super) locality: Locality,
     master: Option<Arc<Master>>,
-    pub(super) plan: Plan,
+    pub(super) plan: MergePlan,
     notes: Notes,
     /// Of all the files that were opened. Holding them spares the next merge the reading.
     summaries: Vec<Arc<Summary>>,
@@ -57,7 +57,7 @@ impl Weigh for Merge {
 impl Merge {
     /// `notes` hold what is known of the dataset before any of its files is opened.
     pub(super) fn new(
-        request: Request,
+        request: MergeRequest,
         id: Id,
         version: Id,
         gathered: &Gathered,
@@ -101,19 +101,19 @@ impl Merge {
     }
 
     fn assemble(self: &Arc<Self>, mask: Mask, strictness: Strictness) -> Result<Dataset> {
-        let (table, mut notes) = (Table::of(&self.plan.files), self.notes.clone());
+        let (table, mut notes) = (ColumnTable::of(&self.plan.files), self.notes.clone());
         let mut suspects = Vec::new();
         if strictness == Strictness::Lenient {
             let survey = self.survey()?;
             suspects.extend((0..survey.len()).filter(|&file| !survey[file].is_empty()));
         }
         let mut described: HashMap<usize, Variables> = HashMap::default();
-        let describe = |Cell { file, place }| {
+        let describe = |FileVariable { file, index }| {
             let variables = match described.entry(file) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(self.variables_of(&self.plan.files[file])?),
             };
-            Ok(variables[place].description.clone())
+            Ok(variables[index].description.clone())
         };
         let unifier = Unifier::new(&self.caller, &self.plan, &table, mask, strictness, &mut notes);
         let variables = unifier.unify_all(&suspects, describe)?;
@@ -126,7 +126,7 @@ impl Merge {
         dataset.find_damage = Some(self.damage_finder(strictness));
 
         let schema = &mut dataset.schema;
-        schema.file = self.newest().map(|newest| self.facts_of(newest)).transpose()?;
+        schema.file = self.newest().map(|newest| self.metadata_of(newest)).transpose()?;
         schema.fingerprint = self.fingerprint();
         schema.newest = self.newest().map(|newest| newest.summary.snapshot.stat());
         schema.sources = Some(self.plan.sources.clone());
@@ -146,7 +146,7 @@ impl Merge {
         Ok(Amended::of(Variables::of_header(&header), self.master.as_deref()).variables)
     }
 
-    fn facts_of(&self, member: &Member) -> Result<Arc<FileMetadata>> {
+    fn metadata_of(&self, member: &Member) -> Result<Arc<FileMetadata>> {
         let snapshot = &member.summary.snapshot;
         let header = snapshot.header(&self.caller).about(member.name())?;
         Ok(Arc::new(FileMetadata::of_header(&header, snapshot.envelope.compression())))
@@ -156,7 +156,7 @@ impl Merge {
         let Unified { mut schema, column, refusal } = variable;
         let variables = &dataset.schema.variables;
         // A stem that holds the variable's index in its file may be another variable's here.
-        if variables.place_of_stem(&schema.stem).is_some() {
+        if variables.index_of_stem(&schema.stem).is_some() {
             schema.stem =
                 variables.next(schema.name.as_bytes(), 0, schema.description.clone()).stem;
         }

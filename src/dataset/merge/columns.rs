@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::layout::Layout;
+use super::layout::FileLayout;
 use super::member::Member;
 use super::unify::Appearance;
 use crate::base::Id;
@@ -14,21 +14,21 @@ use crate::dataset::schema::VariableSchema;
 
 /// The files that share a layout.
 pub struct Group<'a> {
-    pub layout: &'a Layout,
-    /// Their places in the plan, in rising order.
+    pub layout: &'a FileLayout,
+    /// Their indexes in the plan, in rising order.
     pub files: Vec<usize>,
 }
 
 /// One variable through the files.
 pub struct Column {
     pub name: Arc<str>,
-    /// For each group, the variable's place in its layout.
-    pub places: Vec<Option<usize>>,
+    /// For each group, the variable's index in its layout.
+    pub indexes: Vec<Option<usize>>,
 }
 
-pub struct Table<'a> {
+pub struct ColumnTable<'a> {
     pub files: &'a [Member],
-    /// For each file, the place of its group.
+    /// For each file, the index of its group.
     pub group_of: Arc<[usize]>,
     /// In the order of their first files, as are the columns.
     pub groups: Vec<Group<'a>>,
@@ -39,12 +39,12 @@ pub struct Table<'a> {
 
 /// A variable in one file.
 #[derive(Clone, Copy)]
-pub struct Cell {
+pub struct FileVariable {
     pub file: usize,
-    pub place: usize,
+    pub index: usize,
 }
 
-impl<'a> Table<'a> {
+impl<'a> ColumnTable<'a> {
     pub fn of(files: &'a [Member]) -> Self {
         let (mut groups, mut group_of) = (Vec::new(), Vec::new());
         let mut by_layout: HashMap<Id, usize> = HashMap::default();
@@ -59,15 +59,15 @@ impl<'a> Table<'a> {
         let mut columns = Vec::new();
         let mut by_name: HashMap<&str, usize> = HashMap::default();
         for (number, group) in groups.iter().enumerate() {
-            for (place, variable) in group.layout.variables.iter().enumerate() {
+            for (index, variable) in group.layout.variables.iter().enumerate() {
                 let column = *by_name.entry(&variable.name).or_insert_with(|| {
                     columns.push(Column {
                         name: variable.name.clone(),
-                        places: vec![None; groups.len()],
+                        indexes: vec![None; groups.len()],
                     });
                     columns.len() - 1
                 });
-                columns[column].places[number] = Some(place);
+                columns[column].indexes[number] = Some(index);
             }
         }
         let is_partial = |&file: &usize| !files[file].summary.problems.is_empty();
@@ -75,15 +75,18 @@ impl<'a> Table<'a> {
         Self { files, group_of: group_of.into(), groups, columns, partial_files }
     }
 
-    /// The groups that have a variable, with its place in each.
+    /// The groups that have a variable, with its index in each.
     fn having(&self, column: &Column) -> impl Iterator<Item = (&Group<'a>, usize)> + Clone {
-        self.groups.iter().zip(&column.places).filter_map(|(group, place)| Some((group, (*place)?)))
+        self.groups
+            .iter()
+            .zip(&column.indexes)
+            .filter_map(|(group, index)| Some((group, (*index)?)))
     }
 
     /// The forms in which files have records of a variable, or else in which they have it empty.
     pub fn appearances(&self, column: &Column) -> Vec<Appearance<'a>> {
         let first_cells =
-            self.having(column).map(|(group, place)| Cell { file: group.files[0], place });
+            self.having(column).map(|(group, index)| FileVariable { file: group.files[0], index });
         let all = first_cells.map(|cell| self.appearance(cell));
         let has_records = all.clone().any(|one| one.variable.records > 0);
         all.filter(|one| one.variable.records > 0 || !has_records).collect()
@@ -91,10 +94,10 @@ impl<'a> Table<'a> {
 
     /// The variable in the newest file that has records of it and all its attributes, or in the
     /// nearest to that.
-    pub fn newest(&self, column: &Column) -> Cell {
-        let cells = self.having(column).map(|(group, place)| {
-            let cell = Cell { file: group.files[group.files.len() - 1], place };
-            (group.layout.variables[place].records > 0, !group.layout.attributes_lost, cell)
+    pub fn newest(&self, column: &Column) -> FileVariable {
+        let cells = self.having(column).map(|(group, index)| {
+            let cell = FileVariable { file: group.files[group.files.len() - 1], index };
+            (group.layout.variables[index].records > 0, !group.layout.attributes_lost, cell)
         });
         let best =
             cells.max_by_key(|&(has_records, is_whole, cell)| (has_records, is_whole, cell.file));
@@ -102,19 +105,19 @@ impl<'a> Table<'a> {
     }
 
     /// A constant in each file that has it whole, newest first, with a hash of what it says.
-    pub fn constants(&self, column: &Column) -> impl Iterator<Item = (Cell, Id)> {
+    pub fn constants(&self, column: &Column) -> impl Iterator<Item = (FileVariable, Id)> {
         (0..self.files.len()).rev().filter_map(|file| {
-            let place = column.places[self.group_of[file]]?;
-            Some((Cell { file, place }, self.files[file].summary.constant(place)?))
+            let index = column.indexes[self.group_of[file]]?;
+            Some((FileVariable { file, index }, self.files[file].summary.constant(index)?))
         })
     }
 
-    pub fn appearance(&self, cell: Cell) -> Appearance<'a> {
+    pub fn appearance(&self, cell: FileVariable) -> Appearance<'a> {
         let (file, group) = (self.files[cell.file].name(), self.group_of[cell.file]);
         Appearance { variable: self.variable(cell), file, group }
     }
 
-    pub fn variable(&self, cell: Cell) -> &'a VariableSchema {
-        &self.files[cell.file].summary.layout.variables[cell.place]
+    pub fn variable(&self, cell: FileVariable) -> &'a VariableSchema {
+        &self.files[cell.file].summary.layout.variables[cell.index]
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Merge;
-use super::gather::{OpenedFile, Request, gather};
+use super::gather::{MergeRequest, OpenedFile, gather};
 use super::notes::{Notes, Topic};
 use crate::base::{Id, Result, error};
 use crate::cache::Weigh;
@@ -89,7 +89,7 @@ pub fn current(
     };
     let make = |_: Option<&CachedMerge>| {
         let times = range.map(TimeRange::times);
-        let request = Request {
+        let request = MergeRequest {
             caller: sources.caller,
             files: sources.files,
             catalogue: &catalogue,
@@ -109,7 +109,7 @@ pub fn current(
     Ok(cached.merge.clone())
 }
 
-fn make(request: Request, choice: &MasterChoice) -> Result<(Arc<Merge>, Vec<OpenedFile>)> {
+fn make(request: MergeRequest, choice: &MasterChoice) -> Result<(Arc<Merge>, Vec<OpenedFile>)> {
     let gathered = gather(request)?;
     let notes = notes_on_names(request, choice);
     let rest = Id::of((request.times, format!("{notes:?}")));
@@ -150,7 +150,7 @@ fn is_unchanged(sources: Sources, catalogue: &Catalogue, file: &OpenedFile) -> b
     }
 }
 
-fn notes_on_names(request: Request, choice: &MasterChoice) -> Notes {
+fn notes_on_names(request: MergeRequest, choice: &MasterChoice) -> Notes {
     let mut notes = Notes::default();
     for failure in &request.catalogue.failures {
         if failure.period.is_none_or(|period| request.needs(period)) {

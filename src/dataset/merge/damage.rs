@@ -1,9 +1,9 @@
 //! Which variables a damaged file spoils. By default they are refused, and below `@lenient` the
 //! file's part of them is fill.
 
-use super::columns::{Column, Table};
+use super::columns::{Column, ColumnTable};
 use super::member::Member;
-use super::plan::Plan;
+use super::plan::MergePlan;
 use crate::base::{Context, Error, Result};
 use crate::dataset::refusal;
 use crate::dataset::schema::Mask;
@@ -11,8 +11,8 @@ use crate::store::Caller;
 
 /// Why a variable cannot be right, by what the files' summaries show. `axis` is its time axis.
 pub fn refusal(
-    plan: &Plan,
-    table: &Table,
+    plan: &MergePlan,
+    table: &ColumnTable,
     column: &Column,
     axis: Option<&str>,
     mask: Mask,
@@ -38,7 +38,7 @@ pub fn refusal(
 /// An attribute that judges the variable's values in other files, and that this one may have lost.
 fn lost_attribute(
     member: &Member,
-    table: &Table,
+    table: &ColumnTable,
     column: &Column,
     mask: Mask,
 ) -> Option<&'static str> {
@@ -57,14 +57,14 @@ fn lost_attribute(
 /// The files in which a variable is damaged, in rising order. `suspects` are those with any damage.
 pub fn spoilt_files(
     caller: &Caller,
-    table: &Table,
+    table: &ColumnTable,
     column: &Column,
     suspects: &[usize],
 ) -> Result<Vec<usize>> {
     let mut spoilt = Vec::new();
     for &file in suspects {
         let member = &table.files[file];
-        let Some(index) = column.places[table.group_of[file]] else { continue };
+        let Some(index) = column.indexes[table.group_of[file]] else { continue };
         let index_damage =
             || member.summary.stored[index].index_damage(caller).about(member.name());
         if member.summary.damage_to(&column.name).is_some() || index_damage()?.is_some() {

@@ -1,7 +1,7 @@
 //! What files declare that a variable's values mean. Values that mean different things, such as
 //! MeV and keV, are not joined.
 
-use super::columns::{Column, Table};
+use super::columns::{Column, ColumnTable};
 use super::unify::{Appearance, differs};
 use crate::base::{Context, Result};
 use crate::dataset::schema::Description;
@@ -72,7 +72,7 @@ fn contradiction(subject: &str, all: Vec<Declaration>) -> Option<String> {
 /// The first subject on which two files contradict each other, as a sentence.
 pub fn first_contradiction(
     caller: &Caller,
-    table: &Table,
+    table: &ColumnTable,
     column: &Column,
 ) -> Result<Option<String>> {
     let all = table.appearances(column);
@@ -113,7 +113,7 @@ pub fn first_contradiction(
 /// Of the files that declare no UNITS. A file is read only if its table differs from the last.
 fn units_by_pointer<'a>(
     caller: &Caller,
-    table: &Table<'a>,
+    table: &ColumnTable<'a>,
     all: &[Appearance],
 ) -> Result<Vec<Declaration<'a>>> {
     let mut declarations = Vec::new();

@@ -13,7 +13,7 @@ use super::summary::Summary;
 use crate::base::{Context, Id, Result};
 use crate::catalogue::choice::{Condition, count_to_open, counting_versions};
 use crate::catalogue::date::Period;
-use crate::catalogue::series::{Entry, Series, Slot};
+use crate::catalogue::series::{DatedFile, Series, Slot};
 use crate::catalogue::version::FileVersion;
 use crate::catalogue::walk::{Catalogue, is_lasting};
 use crate::dataset::master::Master;
@@ -23,7 +23,7 @@ use crate::store::Caller;
 
 /// What a merge is made from.
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct MergeRequest<'a> {
     pub caller: &'a Caller,
     pub files: &'a Files,
     pub catalogue: &'a Catalogue,
@@ -33,7 +33,7 @@ pub struct Request<'a> {
     pub times: Option<&'a RangeInclusive<i64>>,
 }
 
-impl Request<'_> {
+impl MergeRequest<'_> {
     /// Whether the merge is not whole without a file whose name stands for this period.
     pub fn needs(&self, period: Period) -> bool {
         self.times.is_none_or(|times| period.meets(times))
@@ -43,12 +43,12 @@ impl Request<'_> {
 /// A file that was opened, or the lasting reason why it could not be.
 #[derive(Clone)]
 pub struct OpenedFile {
-    pub entry: Arc<Entry>,
+    pub entry: Arc<DatedFile>,
     pub outcome: Result<Arc<Summary>>,
 }
 
 pub struct Gathered {
-    /// By the place of the slot, for its first files.
+    /// By the index of the slot, for its first files.
     pub opened_files: BTreeMap<usize, Vec<OpenedFile>>,
     /// In the order of their names.
     pub members: Vec<Member>,
@@ -66,7 +66,7 @@ fn conditions_of(opened_files: &[OpenedFile]) -> Vec<Condition> {
     opened_files.iter().map(|opened| condition(opened).unwrap_or(Condition::Unreadable)).collect()
 }
 
-pub fn gather(request: Request) -> Result<Gathered> {
+pub fn gather(request: MergeRequest) -> Result<Gathered> {
     let mut gatherer =
         Gatherer { request, opened_files: BTreeMap::new(), members: BTreeMap::new() };
     let Some(times) = request.times else {
@@ -88,29 +88,29 @@ pub fn gather(request: Request) -> Result<Gathered> {
     })
 }
 
-/// The place of a slot in the series, and of a file in the slot.
+/// The index of a slot in the series, and of a file in the slot.
 type FileKey = (usize, usize);
 
 struct Gatherer<'a> {
-    request: Request<'a>,
+    request: MergeRequest<'a>,
     opened_files: BTreeMap<usize, Vec<OpenedFile>>,
     members: BTreeMap<FileKey, Member>,
 }
 
 impl Gatherer<'_> {
     /// Opens the highest version in each slot, and lower ones until one is whole.
-    fn open(&mut self, places: impl IntoIterator<Item = usize>) -> Result<()> {
-        let Request { caller, files, catalogue, series, .. } = self.request;
-        let new = places.into_iter().filter(|place| !self.opened_files.contains_key(place));
+    fn open(&mut self, indexes: impl IntoIterator<Item = usize>) -> Result<()> {
+        let MergeRequest { caller, files, catalogue, series, .. } = self.request;
+        let new = indexes.into_iter().filter(|index| !self.opened_files.contains_key(index));
         let new: BTreeSet<usize> = new.collect();
         loop {
             let mut jobs = Vec::new();
-            for &place in &new {
+            for &index in &new {
                 let (slot, opened_files) =
-                    (&series.slots[place], self.opened_files.entry(place).or_default());
+                    (&series.slots[index], self.opened_files.entry(index).or_default());
                 let count = count_to_open(&versions_of(slot), &conditions_of(opened_files));
                 jobs.extend(
-                    slot.files[opened_files.len()..count].iter().map(|entry| (place, entry)),
+                    slot.files[opened_files.len()..count].iter().map(|entry| (index, entry)),
                 );
             }
             if jobs.is_empty() {
@@ -118,16 +118,16 @@ impl Gatherer<'_> {
             }
             let opened_files =
                 catalogue.locality.map(files.cache().threads(), &jobs, |job| self.opened(job.1))?;
-            for ((place, _), opened) in jobs.into_iter().zip(opened_files) {
-                self.opened_files.entry(place).or_default().push(opened);
+            for ((index, _), opened) in jobs.into_iter().zip(opened_files) {
+                self.opened_files.entry(index).or_default().push(opened);
             }
         }
-        for place in new {
-            let (slot, opened_files) = (&series.slots[place], &self.opened_files[&place]);
+        for index in new {
+            let (slot, opened_files) = (&series.slots[index], &self.opened_files[&index]);
             for file in counting_versions(&versions_of(slot), &conditions_of(opened_files)) {
                 let OpenedFile { entry, outcome } = opened_files[file].clone();
-                let member = Member::new(caller, entry, place, slot, outcome?)?;
-                self.members.insert((place, file), member);
+                let member = Member::new(caller, entry, index, slot, outcome?)?;
+                self.members.insert((index, file), member);
             }
         }
         Ok(())
@@ -144,8 +144,8 @@ impl Gatherer<'_> {
         Ok(())
     }
 
-    fn opened(&self, entry: &Arc<Entry>) -> Result<OpenedFile> {
-        let Request { caller, files, catalogue, master, .. } = self.request;
+    fn opened(&self, entry: &Arc<DatedFile>) -> Result<OpenedFile> {
+        let MergeRequest { caller, files, catalogue, master, .. } = self.request;
         let directory = catalogue.directory_of(entry);
         let path = match entry.is_link {
             true => catalogue.find(entry).map(|found| found.path),
@@ -205,10 +205,10 @@ impl Gatherer<'_> {
         let (Some(span), Some(extent)) = (member.span(), member.extent()) else {
             return Vec::new();
         };
-        let highest = |place: usize| &series.slots[place].files[0].name.version;
+        let highest = |index: usize| &series.slots[index].files[0].name.version;
         let (extent, middle) = (extent.times(), span.middle()..=span.middle());
-        let higher = series.could_hold(&extent).filter(|&place| highest(place) > member.version());
-        let equal = series.could_hold(&middle).filter(|&place| highest(place) == member.version());
+        let higher = series.could_hold(&extent).filter(|&index| highest(index) > member.version());
+        let equal = series.could_hold(&middle).filter(|&index| highest(index) == member.version());
         higher.chain(equal).collect()
     }
 }
@@ -216,8 +216,8 @@ impl Gatherer<'_> {
 impl Gathered {
     /// Equal ids mean equal merges.
     pub fn id(&self, series: &Series, id_of: fn(&Snapshot) -> Id) -> Id {
-        let slots = self.opened_files.iter().map(|(&place, opened_files)| {
-            let slot = &series.slots[place];
+        let slots = self.opened_files.iter().map(|(&index, opened_files)| {
+            let slot = &series.slots[index];
             let names: Vec<_> = slot.files.iter().map(|file| &file.below).collect();
             let outcomes = opened_files.iter().map(|opened| match &opened.outcome {
                 Ok(summary) => Ok(id_of(&summary.snapshot)),
@@ -229,9 +229,9 @@ impl Gathered {
     }
 
     /// Says which files could not be read, and which lost to another version.
-    pub fn note_versions(&self, request: Request, notes: &mut Notes) {
-        for (&place, opened_files) in &self.opened_files {
-            let slot = &request.series.slots[place];
+    pub fn note_versions(&self, request: MergeRequest, notes: &mut Notes) {
+        for (&index, opened_files) in &self.opened_files {
+            let slot = &request.series.slots[index];
             let conditions = conditions_of(opened_files);
             let counting = counting_versions(&versions_of(slot), &conditions);
             let winner = counting.first().map(|&file| &slot.files[file].below);

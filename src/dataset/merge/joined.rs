@@ -13,7 +13,7 @@ use super::Merge;
 use super::plan::Timeline;
 use crate::base::{Error, Result};
 use crate::cache::{Chunk, Content, ContentRef, Pattern};
-use crate::dataset::retype::{Target, repeated};
+use crate::dataset::retype::{TargetForm, repeated};
 use crate::dataset::runs::Run;
 use crate::dataset::{Mask, refusal};
 
@@ -30,7 +30,7 @@ pub struct JoinedColumn {
     /// The files whose part is fill, for damage, in rising order.
     pub spoilt_files: Vec<usize>,
     pub mask: Mask,
-    pub target: Target,
+    pub target: TargetForm,
 }
 
 pub struct Joined {

@@ -1,4 +1,7 @@
 //! What many files of a dataset have in common, worked out and kept once.
+//!
+//! Most files of a mission differ only in their lengths and in attributes that decide nothing. A
+//! layout's id leaves both out, so that a merge's memory grows with its kinds of file.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -26,21 +29,21 @@ pub fn is_deciding(attribute: &[u8]) -> bool {
 ///
 /// The counts of records are those of one such file. In the others, the same ones are 0, are 1,
 /// equal a dimension's size, and equal each other.
-pub struct Layout {
+pub struct FileLayout {
     pub id: Id,
     pub variables: Variables,
     pub origins: Vec<Origin>,
     /// How one such file stores each of its own variables.
     pub storages: Vec<Storage>,
-    /// The places of the axes that have records.
+    /// The indexes of the axes that have records.
     pub axes: Vec<usize>,
-    /// The places of the constants that have a record.
+    /// The indexes of the constants that have a record.
     pub constants: Vec<usize>,
     pub variables_lost: bool,
     pub attributes_lost: bool,
 }
 
-impl Layout {
+impl FileLayout {
     /// The layout of a file, which is one object for all the files that have it.
     pub fn shared(
         cache: &MetadataCache,
@@ -80,11 +83,11 @@ impl Layout {
         let Amended { variables: amended, origins } = Amended::of(own, master);
         let lone_time = lone_constant_time(&amended);
         let mut variables = Variables::default();
-        for (place, variable) in amended.iter().enumerate() {
+        for (index, variable) in amended.iter().enumerate() {
             let mut variable = variable.clone();
             let description = variable.description_mut();
             description.attributes.retain(|attribute| is_deciding(attribute.name.as_bytes()));
-            description.record_varying |= lone_time == Some(place);
+            description.record_varying |= lone_time == Some(index);
             variable.description =
                 cache.intern(Id::of(&*description), || Ok(description.clone()))?;
             variables.push(variable);
@@ -92,7 +95,7 @@ impl Layout {
         variables.assign_axes(Lengths::MayDiffer);
         let with_records = |wanted: fn(&VariableSchema) -> bool| {
             let is_wanted =
-                |&place: &usize| variables[place].records > 0 && wanted(&variables[place]);
+                |&index: &usize| variables[index].records > 0 && wanted(&variables[index]);
             (0..variables.len()).filter(is_wanted).collect()
         };
         Ok(Self {

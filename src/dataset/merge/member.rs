@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use super::summary::{Axis, Summary};
 use crate::base::{Context, Result};
-use crate::catalogue::series::{Entry, Slot};
+use crate::catalogue::series::{DatedFile, Slot};
 use crate::catalogue::span::{Coverage, Span};
 use crate::catalogue::version::FileVersion;
 use crate::store::Caller;
 
 #[derive(Clone)]
 pub struct Member {
-    pub entry: Arc<Entry>,
-    /// The place of its slot in the series.
+    pub entry: Arc<DatedFile>,
+    /// The index of its slot in the series.
     pub slot: usize,
     pub summary: Arc<Summary>,
     /// For each of the summary's axes.
@@ -23,7 +23,7 @@ pub struct Member {
 impl Member {
     pub fn new(
         caller: &Caller,
-        entry: Arc<Entry>,
+        entry: Arc<DatedFile>,
         index: usize,
         slot: &Slot,
         summary: Arc<Summary>,
@@ -45,7 +45,7 @@ impl Member {
     }
 
     pub fn axis_name(&self, axis: &Axis) -> &Arc<str> {
-        &self.summary.layout.variables[axis.place].name
+        &self.summary.layout.variables[axis.index].name
     }
 
     /// The number among the summary's axes of the one with the most records, and the first of

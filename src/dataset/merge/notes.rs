@@ -1,4 +1,7 @@
 //! What a merge says of itself: its warnings, what it leaves out, and what is damaged.
+//!
+//! A merge can have thousands of files with the same flaw, so warnings are grouped by topic and
+//! capped, and one topic cannot crowd out another.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

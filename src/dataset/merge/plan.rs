@@ -1,10 +1,13 @@
 //! Which records of which files make each time axis of a merge.
+//!
+//! Each axis is ordered by itself, since a file's axes can cover different times. No mask changes a
+//! plan, so all views of a merge share it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::gather::Request;
+use super::gather::MergeRequest;
 use super::member::Member;
 use super::notes::{Notes, Topic};
 use crate::base::{Context, Result};
@@ -19,7 +22,7 @@ use crate::time::iso;
 pub type Timeline = Runs<usize>;
 
 #[derive(Default)]
-pub struct Plan {
+pub struct MergePlan {
     /// The files that give records, oldest first. If none does, those that describe the variables.
     pub files: Vec<Member>,
     /// By the name of the axis.
@@ -40,11 +43,11 @@ struct Contributor<'a> {
 
 /// `spare` describes the variables of a range that has no records.
 pub fn plan(
-    request: Request,
+    request: MergeRequest,
     members: &[Member],
     spare: Option<&Member>,
     notes: &mut Notes,
-) -> Result<Plan> {
+) -> Result<MergePlan> {
     let mut counting = without_reissues(request, members, notes)?;
     counting.sort_by_key(|member| {
         let date = request.series.slots[member.slot].dates.start;
@@ -52,12 +55,12 @@ pub fn plan(
     });
     let contributor = |member| Contributor { member, kept: Vec::new(), is_wanted: false };
     let mut contributors: Vec<Contributor> = counting.into_iter().map(contributor).collect();
-    let runs = share_out(request, &mut contributors)?;
+    let runs = order_axes(request, &mut contributors)?;
     let has_records = contributors.iter().any(|contributor| contributor.is_wanted);
 
-    let mut plan = Plan::default();
-    let mut places = vec![None; contributors.len()];
-    for (contributor, place) in contributors.iter().zip(&mut places) {
+    let mut plan = MergePlan::default();
+    let mut indexes = vec![None; contributors.len()];
+    for (contributor, index) in contributors.iter().zip(&mut indexes) {
         let member = contributor.member;
         let is_needed =
             contributor.is_wanted || request.needs(request.series.slots[member.slot].nominal);
@@ -66,11 +69,11 @@ pub fn plan(
             plan.damaged.push(member.clone());
         }
         if contributor.is_wanted || request.times.is_none() {
-            plan.sources.push(contributor.facts());
+            plan.sources.push(contributor.source_records());
             contributor.note(request, has_records, notes);
         }
         if contributor.is_wanted || request.times.is_none() && !has_records {
-            *place = Some(plan.files.len());
+            *index = Some(plan.files.len());
             plan.files.push(contributor.member.clone());
         }
     }
@@ -80,7 +83,7 @@ pub fn plan(
     for (axis, runs) in runs {
         let mut timeline = Timeline::default();
         for run in runs.all {
-            places[run.source].inspect(|&file| timeline.push(file, run.records));
+            indexes[run.source].inspect(|&file| timeline.push(file, run.records));
         }
         plan.timelines.insert(axis, Arc::new(timeline));
     }
@@ -88,7 +91,7 @@ pub fn plan(
 }
 
 fn without_reissues<'a>(
-    request: Request,
+    request: MergeRequest,
     members: &'a [Member],
     notes: &mut Notes,
 ) -> Result<Vec<&'a Member>> {
@@ -119,39 +122,39 @@ fn without_reissues<'a>(
 }
 
 /// Whether the better file has fewer records than the one that it replaces, in that one's span.
-fn has_fewer_records(request: Request, better: &Member, replaced: &Member) -> Result<bool> {
+fn has_fewer_records(request: MergeRequest, better: &Member, replaced: &Member) -> Result<bool> {
     const HAS_SPAN: &str = "only files with spans replace each other";
     let span = replaced.span().expect(HAS_SPAN);
-    let count = |member: &Member, most| {
+    let count = |member: &Member, max| {
         let axis = &member.summary.axes[member.longest_axis().expect(HAS_SPAN)];
         // A copy needs no reading.
         if better.span() == replaced.span() {
             return Ok(Some(axis.records));
         }
-        member.summary.count_times(request.caller, axis, 0..axis.records, &span.times(), most)
+        member.summary.count_times(request.caller, axis, 0..axis.records, &span.times(), max)
     };
     let Some(replaced_count) = count(replaced, u64::MAX)? else { return Ok(false) };
     Ok(count(better, replaced_count)?.is_none_or(|better_count| better_count < replaced_count))
 }
 
 /// Orders each axis, and tells each contributor what it keeps. Runs name contributors by index.
-fn share_out(
-    request: Request,
+fn order_axes(
+    request: MergeRequest,
     contributors: &mut [Contributor],
 ) -> Result<BTreeMap<Arc<str>, Runs<usize>>> {
     // For each axis, the files that have it and its number in each.
     let mut by_axis: BTreeMap<Arc<str>, Vec<(usize, usize)>> = BTreeMap::new();
-    for (place, contributor) in contributors.iter_mut().enumerate() {
+    for (index, contributor) in contributors.iter_mut().enumerate() {
         let member = contributor.member;
         contributor.kept.resize(member.coverages.len(), KeptRecords::default());
         for (number, axis) in member.summary.axes.iter().enumerate() {
-            by_axis.entry(member.axis_name(axis).clone()).or_default().push((place, number));
+            by_axis.entry(member.axis_name(axis).clone()).or_default().push((index, number));
         }
     }
     let mut all_runs = BTreeMap::new();
     for (name, having) in by_axis {
         let members: Vec<&Member> =
-            having.iter().map(|&(place, _)| contributors[place].member).collect();
+            having.iter().map(|&(index, _)| contributors[index].member).collect();
         let tracks = members.iter().zip(&having).map(|(member, &(_, number))| Track {
             version: member.version(),
             records: member.summary.axes[number].records,
@@ -163,14 +166,14 @@ fn share_out(
             let moments = summary.moments(request.caller, &summary.axes[having[track].1], records);
             moments.about(members[track].name())
         })?;
-        for (&(place, number), share) in having.iter().zip(ordered.kept) {
-            contributors[place].kept[number] = share;
+        for (&(index, number), kept) in having.iter().zip(ordered.kept) {
+            contributors[index].kept[number] = kept;
         }
         let mut runs = Runs::default();
         for run in ordered.runs {
-            let (place, number) = having[run.track];
-            contributors[place].offer(request, number, run.records.clone())?;
-            runs.push(place, run.records);
+            let (index, number) = having[run.track];
+            contributors[index].offer(request, number, run.records.clone())?;
+            runs.push(index, run.records);
         }
         all_runs.insert(name, runs);
     }
@@ -189,7 +192,7 @@ fn warn_of_name(member: &Member, notes: &mut Notes) {
 
 impl Contributor<'_> {
     /// Notes that it gives these records to one of its axes.
-    fn offer(&mut self, request: Request, axis: usize, records: Range<u64>) -> Result<()> {
+    fn offer(&mut self, request: MergeRequest, axis: usize, records: Range<u64>) -> Result<()> {
         let Some(times) = request.times.filter(|_| !self.is_wanted) else {
             self.is_wanted = true;
             return Ok(());
@@ -209,25 +212,25 @@ impl Contributor<'_> {
         Ok(())
     }
 
-    fn facts(&self) -> SourceRecords {
+    fn source_records(&self) -> SourceRecords {
         let longest = self.member.longest_axis();
-        let share = longest.map(|axis| self.kept[axis].clone()).unwrap_or_default();
+        let kept = longest.map(|axis| self.kept[axis].clone()).unwrap_or_default();
         let all = longest.map_or(0, |axis| self.member.summary.axes[axis].records);
         let times = match self.member.coverage() {
             Some(coverage) if coverage.whole_span != coverage.span => Some(coverage.whole_span),
-            _ => share.times,
+            _ => kept.times,
         };
         SourceRecords {
             file: self.member.name().into(),
-            records: share.records,
-            dropped: all - share.records,
+            records: kept.records,
+            dropped: all - kept.records,
             records_by_axis: self.kept.iter().map(|kept| kept.records).collect(),
             times: times.map(|span| (span.first.time, span.last.time)),
         }
     }
 
     /// `others_give` says whether the merge has any record.
-    fn note(&self, request: Request, others_give: bool, notes: &mut Notes) {
+    fn note(&self, request: MergeRequest, others_give: bool, notes: &mut Notes) {
         let (name, summary) = (self.member.name(), &self.member.summary);
         if let Some(warning) = &summary.warning {
             notes.warn(Topic::LeapSeconds, format!("{name}: {warning}"));
@@ -235,8 +238,8 @@ impl Contributor<'_> {
         if !self.lies_as_named(request) {
             warn_of_name(self.member, notes);
         }
-        for (axis, share) in summary.axes.iter().zip(&self.kept) {
-            let (lost, all) = (share.lost, axis.records);
+        for (axis, kept) in summary.axes.iter().zip(&self.kept) {
+            let (lost, all) = (kept.lost, axis.records);
             if lost > all / 10 {
                 let axis = self.member.axis_name(axis);
                 let text = format!("{name} loses {lost} of {all} records to files that overlap it");
@@ -251,7 +254,7 @@ impl Contributor<'_> {
         }
     }
 
-    fn lies_as_named(&self, request: Request) -> bool {
+    fn lies_as_named(&self, request: MergeRequest) -> bool {
         let slot = &request.series.slots[self.member.slot];
         let Some(coverage) = self.member.coverage() else { return true };
         let span = coverage.whole_span;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::columns::{Cell, Column, Table};
+use super::columns::{Column, ColumnTable, FileVariable};
 use super::summary::meaning_of;
 use super::unify;
 use crate::base::{Context, Result};
@@ -21,14 +21,14 @@ pub enum Role {
     /// It varies along this axis in some file.
     Series(Arc<str>),
     /// A constant that differs between these two files, and has yet to be given an axis.
-    Differing(Cell, Cell),
+    Differing(FileVariable, FileVariable),
     LeftOut(String),
 }
 
 /// A column, with its attributes from the file at `cell`.
-pub struct Draft<'a> {
+pub struct DraftVariable<'a> {
     pub column: &'a Column,
-    pub cell: Cell,
+    pub cell: FileVariable,
     pub description: Arc<Description>,
     pub role: Role,
     /// The files whose part of it is fill, for damage.
@@ -38,10 +38,10 @@ pub struct Draft<'a> {
 /// A column's role, and the file that describes it.
 pub fn role_of(
     caller: &Caller,
-    table: &Table,
+    table: &ColumnTable,
     column: &Column,
     mask: Mask,
-) -> Result<(Cell, Role)> {
+) -> Result<(FileVariable, Role)> {
     let all = table.appearances(column);
     if all.iter().any(|one| one.variable.record_varying) {
         let role = match unify::common_axis(&all) {
@@ -57,7 +57,7 @@ pub fn role_of(
         constants.dedup_by_key(|(cell, meaning)| (table.group_of[cell.file], *meaning));
         for (cell, meaning) in &mut constants {
             let member = &table.files[cell.file];
-            let masked = member.summary.variable(caller, cell.place).masked(mask);
+            let masked = member.summary.variable(caller, cell.index).masked(mask);
             *meaning = meaning_of(&masked).about(member.name())?;
         }
     }
@@ -69,17 +69,17 @@ pub fn role_of(
 }
 
 /// For each draft, the indexes of those that point to it.
-pub struct Pointers(Vec<Vec<usize>>);
+pub struct Referrers(Vec<Vec<usize>>);
 
-impl Pointers {
-    pub fn of(drafts: &[Draft]) -> Self {
+impl Referrers {
+    pub fn of(drafts: &[DraftVariable]) -> Self {
         let mut named_by = vec![Vec::new(); drafts.len()];
         if !drafts.iter().any(|draft| matches!(draft.role, Role::Differing(..))) {
             return Self(named_by);
         }
         let names = drafts.iter().map(|draft| draft.column.name.to_lowercase());
         let indexes: HashMap<String, usize> = names.zip(0..).collect();
-        for (index, Draft { description, .. }) in drafts.iter().enumerate() {
+        for (index, DraftVariable { description, .. }) in drafts.iter().enumerate() {
             for name in description.attributes.iter().map(|attribute| &attribute.name) {
                 let target = description.text(name).filter(|_| is_pointer(name));
                 if let Some(&target) = target.and_then(|name| indexes.get(&name.to_lowercase())) {
@@ -91,7 +91,7 @@ impl Pointers {
     }
 
     /// The axes of the variables that point to a constant, directly or through other constants.
-    pub fn axes_of(&self, drafts: &[Draft], constant: usize) -> Vec<Arc<str>> {
+    pub fn axes_of(&self, drafts: &[DraftVariable], constant: usize) -> Vec<Arc<str>> {
         let (mut axes, mut seen) = (Vec::new(), HashSet::from_iter([constant]));
         let mut pending = VecDeque::from([constant]);
         while let Some(index) = pending.pop_front() {

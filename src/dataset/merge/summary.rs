@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use super::layout::{Layout, is_deciding};
+use super::layout::{FileLayout, is_deciding};
 use crate::base::bytes::{overlap, steps};
 use crate::base::text::unpadded;
 use crate::base::{Id, Result};
@@ -29,7 +29,7 @@ const SHORT_AXIS: u64 = 256;
 
 pub struct Summary {
     pub snapshot: Arc<Snapshot>,
-    pub layout: Arc<Layout>,
+    pub layout: Arc<FileLayout>,
     /// For each of the layout's variables.
     pub stored: Vec<StoredVariable>,
     /// The layout's axes that can be read.
@@ -45,8 +45,8 @@ pub struct Summary {
 }
 
 pub struct Axis {
-    /// Its place in the layout.
-    pub place: usize,
+    /// Its index in the layout.
+    pub index: usize,
     pub records: u64,
     pub ends: Ends,
 }
@@ -62,7 +62,7 @@ impl Summary {
         snapshot.cache().metadata.intern(id, || {
             let header = snapshot.header_with(caller, is_deciding)?;
             snapshot.forget_outline();
-            let layout = Layout::shared(&snapshot.cache().metadata, &header, master)?;
+            let layout = FileLayout::shared(&snapshot.cache().metadata, &header, master)?;
             let mut summary = Self::of_header(snapshot.clone(), &header, layout, master);
             let all = 0..header.variables.len();
             summary.warning = leap_second_warning(caller, &snapshot, &header, all)?;
@@ -76,7 +76,7 @@ impl Summary {
     fn of_header(
         snapshot: Arc<Snapshot>,
         header: &Header,
-        layout: Arc<Layout>,
+        layout: Arc<FileLayout>,
         master: Option<&Master>,
     ) -> Self {
         let stored = layout.origins.iter().map(|origin| match *origin {
@@ -99,43 +99,43 @@ impl Summary {
         }
     }
 
-    /// Reads the indexes that may well be damaged. It does the same near and far, so that the same
-    /// version of a file counts in both.
+    /// Reads the indexes that may well be damaged. It does so behind a network too, so that the
+    /// same version of a file counts everywhere.
     fn check_indexes(&mut self, caller: &Caller) -> Result<()> {
         if self.problems.is_empty() && !self.is_multi_file {
             return Ok(());
         }
-        for place in 0..self.stored.len() {
-            let opened = self.stored[place].open(caller);
-            self.unless_damaged(place, opened)?;
+        for index in 0..self.stored.len() {
+            let opened = self.stored[index].open(caller);
+            self.unless_damaged(index, opened)?;
         }
         Ok(())
     }
 
     fn read_axes(&mut self, caller: &Caller) -> Result<()> {
-        for place in self.layout.axes.clone() {
-            let axis = self.variable(caller, place);
+        for index in self.layout.axes.clone() {
+            let axis = self.variable(caller, index);
             let length =
-                check_length(&axis.name, self.stored[place].storage.sparse(), axis.records);
+                check_length(&axis.name, self.stored[index].storage.sparse(), axis.records);
             let ends = length.and_then(|()| ends_of(&axis, &(NAT + 1..=i64::MAX)));
-            if let Some(ends) = self.unless_damaged(place, ends)? {
-                self.axes.push(Axis { place, records: self.stored[place].records(), ends });
+            if let Some(ends) = self.unless_damaged(index, ends)? {
+                self.axes.push(Axis { index, records: self.stored[index].records(), ends });
             }
         }
         Ok(())
     }
 
     fn read_constants(&mut self, caller: &Caller) -> Result<()> {
-        for place in self.layout.constants.clone() {
-            let meaning = meaning_of(&self.variable(caller, place));
-            let meaning = self.unless_damaged(place, meaning)?;
+        for index in self.layout.constants.clone() {
+            let meaning = meaning_of(&self.variable(caller, index));
+            let meaning = self.unless_damaged(index, meaning)?;
             self.constants.push(meaning);
         }
         Ok(())
     }
 
     /// Notes damage to a variable, and passes on any other error.
-    fn unless_damaged<T>(&mut self, place: usize, result: Result<T>) -> Result<Option<T>> {
+    fn unless_damaged<T>(&mut self, index: usize, result: Result<T>) -> Result<Option<T>> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(error) if error.is_damage() => {
@@ -143,7 +143,7 @@ impl Summary {
                 let name = self.snapshot.path().file_name().unwrap_or_default().display();
                 let problem =
                     error.message.strip_prefix(&format!("{name}: ")).unwrap_or(&error.message);
-                if self.damaged.insert(place, problem.into()).is_none() {
+                if self.damaged.insert(index, problem.into()).is_none() {
                     self.problems.push(problem.into());
                 }
                 Ok(None)
@@ -156,9 +156,9 @@ impl Summary {
         if self.problems.is_empty() { Condition::Whole } else { Condition::Partial }
     }
 
-    /// What is known to be wrong with the variable of this name, which damage may have cost the file.
+    /// The known damage to the variable of this name, which the file may even have lost.
     pub fn damage_to(&self, name: &str) -> Option<&str> {
-        match self.layout.variables.place_of_name(name) {
+        match self.layout.variables.index_of_name(name) {
             Some(index) => self.damaged.get(&index).map(String::as_str),
             None => self.layout.variables_lost.then(|| self.problems[0].as_str()),
         }
@@ -171,26 +171,26 @@ impl Summary {
         axis: &Axis,
         wanted: &RangeInclusive<i64>,
     ) -> Result<Ends> {
-        match ends_of(&self.variable(caller, axis.place), wanted) {
+        match ends_of(&self.variable(caller, axis.index), wanted) {
             Err(error) if error.is_damage() => Ok(Ends::default()),
             ends => ends,
         }
     }
 
-    /// What the constant at a place says. `None` if it is empty or damaged.
-    pub fn constant(&self, place: usize) -> Option<Id> {
-        self.constants[self.layout.constants.binary_search(&place).ok()?]
+    /// What the constant at an index says. `None` if it is empty or damaged.
+    pub fn constant(&self, index: usize) -> Option<Id> {
+        self.constants[self.layout.constants.binary_search(&index).ok()?]
     }
 
-    /// The variable at a place, with this file's records. It holds no descriptor.
-    pub fn variable(&self, caller: &Caller, place: usize) -> Variable {
-        let (caller, stored) = (caller.clone(), self.stored[place].clone());
-        let model = self.layout.variables[place].clone();
+    /// The variable at an index, with this file's records. It holds no descriptor.
+    pub fn variable(&self, caller: &Caller, index: usize) -> Variable {
+        let (caller, stored) = (caller.clone(), self.stored[index].clone());
+        let model = self.layout.variables[index].clone();
         let records = if model.record_varying { stored.records() } else { model.records };
         let schema = VariableSchema { records, ..model };
         let cache = self.snapshot.cache();
         let values = Values::new(stored.id(), cache, move || Ok(stored.lazy(&caller)));
-        Variable { values: self.layout.origins[place].values(&schema, values), schema }
+        Variable { values: self.layout.origins[index].values(&schema, values), schema }
     }
 
     /// Some times of an axis. Those in a block that fails to decode are NaT, and so stay in place
@@ -201,13 +201,13 @@ impl Summary {
         axis: &Axis,
         records: Range<u64>,
     ) -> Result<Vec<Moment>> {
-        match moments_of(&self.variable(caller, axis.place), records.clone()) {
+        match moments_of(&self.variable(caller, axis.index), records.clone()) {
             Err(error) if error.is_damage() => Ok(records.map(|_| NAT.into()).collect()),
             moments => moments,
         }
     }
 
-    /// How many of these records have one of these times, counting no further than `most`.
+    /// How many of these records have one of these times, counting no further than `max`.
     /// `None` if a block of the axis fails to decode. Once the axis has been summarised, this reads
     /// only the stretches that hold such times.
     pub fn count_times(
@@ -216,15 +216,14 @@ impl Summary {
         axis: &Axis,
         records: Range<u64>,
         wanted: &RangeInclusive<i64>,
-        most: u64,
+        max: u64,
     ) -> Result<Option<u64>> {
-        let (axis, mut count) = (self.variable(caller, axis.place), 0);
+        let (axis, mut count) = (self.variable(caller, axis.index), 0);
         let counted = axis.times().open().and_then(|times| {
             axis.for_each_stretch(|stretch| {
                 let part = overlap(&stretch.records, &records);
-                let may_hold =
-                    stretch.least <= *wanted.end() && *wanted.start() <= stretch.greatest;
-                if may_hold && count < most && !part.is_empty() {
+                let may_hold = stretch.min <= *wanted.end() && *wanted.start() <= stretch.max;
+                if may_hold && count < max && !part.is_empty() {
                     let times = read_times(&times, part)?;
                     count += times.iter().filter(|time| wanted.contains(time)).count() as u64;
                 }
@@ -233,7 +232,7 @@ impl Summary {
         });
         match counted {
             Err(error) if error.is_damage() => Ok(None),
-            other => other.map(|()| Some(count.min(most))),
+            other => other.map(|()| Some(count.min(max))),
         }
     }
 

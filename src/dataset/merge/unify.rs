@@ -31,7 +31,7 @@ enum Fill {
 }
 
 /// The type, shape and FILLVAL that hold every value of every file.
-pub struct Form {
+pub struct CommonForm {
     ty: DataType,
     elements: u32,
     pub dims: Vec<u32>,
@@ -39,7 +39,7 @@ pub struct Form {
     is_widened: bool,
 }
 
-impl Form {
+impl CommonForm {
     /// For the files under a mask. `has_gaps` says whether the merge must supply records.
     pub fn of(all: &[Appearance], mask: Mask, has_gaps: bool) -> Result<Self, String> {
         let dims = common_dims(all)?;
@@ -300,7 +300,8 @@ mod tests {
             });
         };
         let of = |files: &[_], has_gaps| {
-            let form = in_files(files, set, |all| Form::of(all, Mask::None, has_gaps).unwrap());
+            let form =
+                in_files(files, set, |all| CommonForm::of(all, Mask::None, has_gaps).unwrap());
             (form.ty, form.rewrites_fill())
         };
         assert_eq!(of(&[(Int2, None), (Uint1, None)], false), (Int2, false));

@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::columns::{Cell, Column, Table};
+use super::columns::{Column, ColumnTable, FileVariable};
 use super::joined::JoinedColumn;
 use super::notes::{Notes, Topic, list_files};
-use super::plan::{Plan, Timeline};
-use super::roles::{Draft, Pointers, Role, role_of};
-use super::unify::{Appearance, Form};
+use super::plan::{MergePlan, Timeline};
+use super::roles::{DraftVariable, Referrers, Role, role_of};
+use super::unify::{Appearance, CommonForm};
 use super::{damage, declarations};
 use crate::base::{Error, Result};
 use crate::dataset::refusal::Strictness;
-use crate::dataset::retype::Target;
+use crate::dataset::retype::TargetForm;
 use crate::dataset::schema::{Description, Mask, VariableSchema};
 use crate::dataset::views::limits::Side;
 use crate::store::Caller;
@@ -37,8 +37,8 @@ enum Misfit {
 
 pub struct Unifier<'a> {
     caller: &'a Caller,
-    plan: &'a Plan,
-    table: &'a Table<'a>,
+    plan: &'a MergePlan,
+    table: &'a ColumnTable<'a>,
     mask: Mask,
     strictness: Strictness,
     notes: &'a mut Notes,
@@ -49,8 +49,8 @@ pub struct Unifier<'a> {
 impl<'a> Unifier<'a> {
     pub fn new(
         caller: &'a Caller,
-        plan: &'a Plan,
-        table: &'a Table<'a>,
+        plan: &'a MergePlan,
+        table: &'a ColumnTable<'a>,
         mask: Mask,
         strictness: Strictness,
         notes: &'a mut Notes,
@@ -63,16 +63,22 @@ impl<'a> Unifier<'a> {
     pub fn unify_all(
         mut self,
         suspects: &[usize],
-        mut describe: impl FnMut(Cell) -> Result<Arc<Description>>,
+        mut describe: impl FnMut(FileVariable) -> Result<Arc<Description>>,
     ) -> Result<Vec<Unified>> {
         let mut drafts = Vec::new();
         for column in &self.table.columns {
             let (cell, role) = role_of(self.caller, self.table, column, self.mask)?;
             let role = self.unless_contradicted(column, role)?;
             let spoilt_files = damage::spoilt_files(self.caller, self.table, column, suspects)?;
-            drafts.push(Draft { column, cell, description: describe(cell)?, role, spoilt_files });
+            drafts.push(DraftVariable {
+                column,
+                cell,
+                description: describe(cell)?,
+                role,
+                spoilt_files,
+            });
         }
-        let pointers = Pointers::of(&drafts);
+        let pointers = Referrers::of(&drafts);
 
         // Axes go first, since what lies on one that is left out goes with it.
         let mut axes = HashMap::default();
@@ -136,21 +142,21 @@ impl<'a> Unifier<'a> {
         axes.into_iter().min_by_key(shortness).cloned()
     }
 
-    fn constant(&mut self, draft: &Draft) -> Result<Unified, String> {
+    fn constant(&mut self, draft: &DraftVariable) -> Result<Unified, String> {
         let mut timeline = Timeline::default();
         if self.table.variable(draft.cell).records > 0 {
             timeline.push(draft.cell.file, 0..1);
         }
         let has_gaps = draft.spoilt_files.contains(&draft.cell.file);
-        let form = Form::of(&[self.table.appearance(draft.cell)], self.mask, has_gaps)?;
+        let form = CommonForm::of(&[self.table.appearance(draft.cell)], self.mask, has_gaps)?;
         self.finish(draft, &form, None, timeline.into())
     }
 
     fn differing(
         &mut self,
-        draft: &Draft,
+        draft: &DraftVariable,
         axis: Option<Arc<str>>,
-        cells: [Cell; 2],
+        cells: [FileVariable; 2],
     ) -> Result<Unified, String> {
         let [one, other] = cells.map(|cell| self.table.files[cell.file].name());
         let Some(axis) = axis else {
@@ -163,10 +169,10 @@ impl<'a> Unifier<'a> {
         Ok(merged)
     }
 
-    fn series(&mut self, draft: &Draft, axis: &Arc<str>) -> Result<Unified, String> {
+    fn series(&mut self, draft: &DraftVariable, axis: &Arc<str>) -> Result<Unified, String> {
         let (misfits, is_short) = self.misfits_of(draft.column, axis);
         let all = self.table.appearances(draft.column);
-        let form = Form::of(&all, self.mask, is_short || !draft.spoilt_files.is_empty())?;
+        let form = CommonForm::of(&all, self.mask, is_short || !draft.spoilt_files.is_empty())?;
         let merged = self.finish(draft, &form, Some(axis), self.timeline(axis))?;
         for misfit in misfits {
             self.misfits.entry(misfit).or_default().push(draft.column.name.clone());
@@ -185,8 +191,8 @@ impl<'a> Unifier<'a> {
 
     fn finish(
         &mut self,
-        draft: &Draft,
-        form: &Form,
+        draft: &DraftVariable,
+        form: &CommonForm,
         axis: Option<&Arc<str>>,
         timeline: Arc<Timeline>,
     ) -> Result<Unified, String> {
@@ -213,7 +219,7 @@ impl<'a> Unifier<'a> {
         texts.into_iter().for_each(|text| self.warn(draft.column, text));
 
         let refusal = self.note_damage(draft, axis);
-        let target = Target {
+        let target = TargetForm {
             description: schema.description.clone(),
             supplied: schema.supplied_value(),
             rewrites_fill: form.rewrites_fill(),
@@ -221,7 +227,7 @@ impl<'a> Unifier<'a> {
         let column = JoinedColumn {
             timeline,
             group_of: self.table.group_of.clone(),
-            indexes: draft.column.places.clone(),
+            indexes: draft.column.indexes.clone(),
             spoilt_files: draft.spoilt_files.clone(),
             mask: self.mask,
             target,
@@ -230,7 +236,7 @@ impl<'a> Unifier<'a> {
     }
 
     /// Returns the reason to refuse a variable.
-    fn note_damage(&mut self, draft: &Draft, axis: Option<&Arc<str>>) -> Option<Error> {
+    fn note_damage(&mut self, draft: &DraftVariable, axis: Option<&Arc<str>>) -> Option<Error> {
         if !draft.spoilt_files.is_empty() {
             let files =
                 list_files(draft.spoilt_files.iter().map(|&file| self.table.files[file].name()));
@@ -249,10 +255,10 @@ impl<'a> Unifier<'a> {
     /// shorter.
     fn misfits_of(&self, column: &Column, axis: &str) -> (BTreeMap<Misfit, Vec<usize>>, bool) {
         let (mut misfits, mut is_short) = (BTreeMap::<_, Vec<_>>::new(), false);
-        for (number, (group, &own)) in self.table.groups.iter().zip(&column.places).enumerate() {
+        for (number, (group, &own)) in self.table.groups.iter().zip(&column.indexes).enumerate() {
             let variables = &group.layout.variables;
             let has_records = |&index: &usize| variables[index].records > 0;
-            let times = variables.place_of_name(axis).filter(|&axis| variables[axis].is_axis());
+            let times = variables.index_of_name(axis).filter(|&axis| variables[axis].is_axis());
             let (own, times) = (own.filter(has_records), times.filter(has_records));
             let misfit = match (own, times) {
                 (None, None) => continue,

@@ -6,7 +6,7 @@ use crate::base::limits;
 use crate::cache::{Concat, Pattern};
 use crate::dataset::axes::Lengths;
 use crate::dataset::fill;
-use crate::dataset::retype::Target;
+use crate::dataset::retype::TargetForm;
 use crate::dataset::schema::VariableSchema;
 use crate::dataset::values::{Dataset, Variable};
 use crate::dataset::warning::Warning;
@@ -20,7 +20,7 @@ impl Dataset {
         let mut view = self.derive(|mut variable| {
             let assigned = variables.named(&variable.name).expect("the names are the same");
             variable.schema.axis = assigned.axis.clone();
-            let axis = variables.place_of_axis(assigned).map(|axis| &variables[axis]);
+            let axis = variables.index_of_axis(assigned).map(|axis| &variables[axis]);
             let Some(axis) = axis.filter(|axis| axis.records != variable.records) else {
                 return Ok(variable);
             };
@@ -43,8 +43,8 @@ fn with_records(mut variable: Variable, records: u64) -> Result<Variable, String
     }
     let size = records.saturating_mul(variable.record_bytes());
     if size > limits::VARIABLE_BYTES {
-        let most = limits::VARIABLE_BYTES >> 40;
-        return Err(format!("as long as its time axis, it would pass the limit of {most} TiB"));
+        let max = limits::VARIABLE_BYTES >> 40;
+        return Err(format!("as long as its time axis, it would pass the limit of {max} TiB"));
     }
     let fill = variable.supplied_value();
     variable.schema.records = records;
@@ -64,5 +64,8 @@ fn with_spare_value(own: Variable) -> Variable {
     schema.description_mut().set_type(ty, 1);
     schema.description_mut().declare_fill(fill::standard(ty, 1));
     let (description, supplied) = (schema.description.clone(), schema.supplied_value());
-    Variable { values: Target { description, supplied, rewrites_fill: true }.convert(&own), schema }
+    Variable {
+        values: TargetForm { description, supplied, rewrites_fill: true }.convert(&own),
+        schema,
+    }
 }

@@ -9,8 +9,8 @@ pub const LIMITS: [&str; 4] = ["VALIDMIN", "VALIDMAX", "SCALEMIN", "SCALEMAX"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
-    Least,
-    Greatest,
+    Min,
+    Max,
 }
 
 /// One side's limits. Each holds for `run` values in a row, and they repeat without end.
@@ -21,12 +21,12 @@ pub struct Limit<T> {
 }
 
 impl Side {
-    pub const BOTH: [Self; 2] = [Self::Least, Self::Greatest];
+    pub const BOTH: [Self; 2] = [Self::Min, Self::Max];
 
     pub fn attribute(self) -> &'static str {
         match self {
-            Self::Least => "VALIDMIN",
-            Self::Greatest => "VALIDMAX",
+            Self::Min => "VALIDMIN",
+            Self::Max => "VALIDMAX",
         }
     }
 
@@ -65,14 +65,14 @@ impl Side {
             (Number::Int(a), Number::Int(b)) => a < b,
             _ => a.nearest_f64() < b.nearest_f64(),
         };
-        if is_less == (self == Self::Least) { a } else { b }
+        if is_less == (self == Self::Min) { a } else { b }
     }
 
     /// The limit that every value is within.
     fn open(self) -> f64 {
         match self {
-            Self::Least => f64::NEG_INFINITY,
-            Self::Greatest => f64::INFINITY,
+            Self::Min => f64::NEG_INFINITY,
+            Self::Max => f64::INFINITY,
         }
     }
 }
@@ -121,8 +121,8 @@ impl Limit<Number> {
         self.map(|bound| match (bound, side) {
             (Number::Int(bound), _) => bound,
             (Number::Real(bound), _) if bound.is_nan() => side.open() as i128,
-            (Number::Real(bound), Side::Least) => bound.ceil() as i128,
-            (Number::Real(bound), Side::Greatest) => bound.floor() as i128,
+            (Number::Real(bound), Side::Min) => bound.ceil() as i128,
+            (Number::Real(bound), Side::Max) => bound.floor() as i128,
         })
     }
 
@@ -139,15 +139,15 @@ impl<T: Copy> Limit<T> {
 
     /// The limit of each value, from the variable's value number `first` on.
     pub fn starting_at(&self, first: u64) -> impl Iterator<Item = T> {
-        let mut place = (first / self.run % self.bounds.len() as u64) as usize;
+        let mut index = (first / self.run % self.bounds.len() as u64) as usize;
         let mut left = self.run - first % self.run;
         std::iter::repeat_with(move || {
             if left == 0 {
-                place = if place + 1 == self.bounds.len() { 0 } else { place + 1 };
+                index = if index + 1 == self.bounds.len() { 0 } else { index + 1 };
                 left = self.run;
             }
             left -= 1;
-            self.bounds[place]
+            self.bounds[index]
         })
     }
 }

@@ -110,18 +110,18 @@ impl Variable {
         if is_limited { self.floats_within(&limits) } else { self.with_nan() }
     }
 
-    fn floats_within(self, [least, greatest]: &[Limit<Number>; 2]) -> Self {
-        let (how, size) = (self.id_of_limits(least, greatest), self.ty.size());
-        let (least, greatest) = (least.for_floats(size), greatest.for_floats(size));
+    fn floats_within(self, [min, max]: &[Limit<Number>; 2]) -> Self {
+        let (how, size) = (self.id_of_limits(min, max), self.ty.size());
+        let (min, max) = (min.for_floats(size), max.for_floats(size));
         let mut variable = self.with_nan();
         variable.values = variable.values.edited(how, size, move |first, values| {
-            match least.uniform().zip(greatest.uniform()) {
+            match min.uniform().zip(max.uniform()) {
                 Some(limits) => vectorised(
                     #[inline(always)]
                     || mask_floats(size, values, std::iter::repeat(limits)),
                 ),
                 None => {
-                    let limits = least.starting_at(first).zip(greatest.starting_at(first));
+                    let limits = min.starting_at(first).zip(max.starting_at(first));
                     mask_floats(size, values, limits);
                 }
             }
@@ -130,19 +130,19 @@ impl Variable {
     }
 
     /// Compares before it converts, since a double cannot tell all 64-bit integers apart.
-    fn integers_within(mut self, [least, greatest]: &[Limit<Number>; 2]) -> Self {
-        let how = self.id_of_limits(least, greatest);
-        let least = least.for_integers(Side::Least);
-        let greatest = greatest.for_integers(Side::Greatest);
+    fn integers_within(mut self, [min, max]: &[Limit<Number>; 2]) -> Self {
+        let how = self.id_of_limits(min, max);
+        let min = min.for_integers(Side::Min);
+        let max = max.for_integers(Side::Max);
         let scalar = self.ty.scalar();
         let fill = self.declared_fill().map(|fill| scalar.read(&fill));
         self.values = self.values.converted(how, (scalar.size(), 8), move |first, stored, out| {
-            let limits = least.starting_at(first).zip(greatest.starting_at(first));
+            let limits = min.starting_at(first).zip(max.starting_at(first));
             let numbers = stored.chunks_exact(scalar.size()).map(|bytes| scalar.read(bytes));
             let doubles = out.as_chunks_mut().0.iter_mut();
-            for ((out, number), (least, greatest)) in doubles.zip(numbers).zip(limits) {
+            for ((out, number), (min, max)) in doubles.zip(numbers).zip(limits) {
                 let Number::Int(value) = number else { unreachable!("the type is an integer") };
-                let is_valid = Some(number) != fill && (least..=greatest).contains(&value);
+                let is_valid = Some(number) != fill && (min..=max).contains(&value);
                 *out = if is_valid { value as i64 as f64 } else { f64::NAN }.to_le_bytes();
             }
         });
@@ -150,8 +150,8 @@ impl Variable {
         self
     }
 
-    fn id_of_limits(&self, least: &Limit<Number>, greatest: &Limit<Number>) -> Id {
-        Id::of(("valid", self.ty, self.declared_fill(), format!("{least:?} {greatest:?}")))
+    fn id_of_limits(&self, min: &Limit<Number>, max: &Limit<Number>) -> Id {
+        Id::of(("valid", self.ty, self.declared_fill(), format!("{min:?} {max:?}")))
     }
 }
 
@@ -160,9 +160,9 @@ impl Variable {
 fn mask_floats(size: usize, values: &mut [u8], limits: impl Iterator<Item = (f64, f64)>) {
     macro_rules! mask {
         ($float:ty) => {
-            for (bytes, (least, greatest)) in values.as_chunks_mut().0.iter_mut().zip(limits) {
+            for (bytes, (min, max)) in values.as_chunks_mut().0.iter_mut().zip(limits) {
                 let value = <$float>::from_le_bytes(*bytes);
-                let is_outside = (value < least as $float) | (value > greatest as $float);
+                let is_outside = (value < min as $float) | (value > max as $float);
                 *bytes = if is_outside { <$float>::NAN } else { value }.to_le_bytes();
             }
         };

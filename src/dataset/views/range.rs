@@ -76,10 +76,10 @@ impl Selection {
         let mut selection = Self { id: times.id.with(range), runs: Runs::default() };
         let times = times.open()?;
         axis.for_each_stretch(|stretch| {
-            if !range.meets(stretch.least, stretch.greatest) {
+            if !range.meets(stretch.min, stretch.max) {
                 return Ok(());
             }
-            let has_both_ends = range.contains(stretch.least) && range.contains(stretch.greatest);
+            let has_both_ends = range.contains(stretch.min) && range.contains(stretch.max);
             if has_both_ends && stretch.timeless == 0 {
                 selection.runs.push((), stretch.records);
                 return Ok(());

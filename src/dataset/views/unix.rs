@@ -46,9 +46,9 @@ fn describe_as_seconds(description: &mut Description, unit: i64) {
             rescale(&mut attribute.value, unit);
         }
     }
-    let facts =
+    let texts =
         [("UNITS", "s"), ("TIME_BASE", "1970"), ("TIME_SCALE", "UTC"), ("SI_CONVERSION", "1.0>s")];
-    facts.into_iter().for_each(|(name, text)| description.set_text(name, text));
+    texts.into_iter().for_each(|(name, text)| description.set_text(name, text));
     description.remove_attribute("SI_conversion");
     if description.attribute("FORMAT").is_some() {
         description.set_text("FORMAT", "F18.6");

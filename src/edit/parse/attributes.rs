@@ -4,17 +4,17 @@ use std::collections::HashMap;
 
 use serde_json::Value as Json;
 
-use super::document::{Keys, Node};
+use super::document::{JsonNode, Keys};
 use super::entry::{Setting, StatedType, data_type};
 use crate::base::Result;
 use crate::cdf::write::Change;
 use crate::cdf::{DataType, Owner};
-use crate::dataset::header::Shown;
+use crate::dataset::header::ShownAttribute;
 use crate::formats::json;
 
 /// Whose attributes they are.
 #[derive(Clone, Copy)]
-pub enum Scope {
+pub enum AttributeScope {
     Global,
     Variable {
         owner: Owner,
@@ -27,7 +27,7 @@ pub enum Scope {
     },
 }
 
-impl Scope {
+impl AttributeScope {
     fn is_global(self) -> bool {
         matches!(self, Self::Global)
     }
@@ -47,21 +47,21 @@ impl Scope {
     }
 
     /// A global attribute is a list of entries, with null for a gap. A variable's has one.
-    fn entries_of(self, attribute: Node) -> Vec<Option<Node>> {
+    fn entries_of(self, attribute: JsonNode) -> Vec<Option<JsonNode>> {
         if !self.is_global() {
             return vec![Some(attribute)];
         }
         attribute.items().into_iter().map(|entry| (!entry.is_null()).then_some(entry)).collect()
     }
 
-    fn json_of(self, attribute: &Shown) -> Json {
+    fn json_of(self, attribute: &ShownAttribute) -> Json {
         let mut entries = json::entries(attribute.entries.iter().copied());
         if self.is_global() { entries.into() } else { entries.remove(0) }
     }
 }
 
 /// What `attribute_types` says of each of an attribute's `count` entries.
-fn type_nodes<'a>(types: &Keys<'a>, name: &str, count: usize) -> Vec<Node<'a>> {
+fn type_nodes<'a>(types: &Keys<'a>, name: &str, count: usize) -> Vec<JsonNode<'a>> {
     match types.get(name) {
         Some(list) if list.is_list() => list.items(),
         Some(&for_all) => vec![for_all; count],
@@ -71,12 +71,12 @@ fn type_nodes<'a>(types: &Keys<'a>, name: &str, count: usize) -> Vec<Node<'a>> {
 
 pub struct AttributeEditor<'a, 'b> {
     pub change: &'a mut Change<'b>,
-    pub scope: Scope,
+    pub scope: AttributeScope,
 }
 
 impl AttributeEditor<'_, '_> {
     /// Makes the attributes, which are as `shown`, what `keys` say. Names those that changed.
-    pub fn edit(&mut self, shown: &[Shown], keys: &Keys) -> Result<Vec<String>> {
+    pub fn edit(&mut self, shown: &[ShownAttribute], keys: &Keys) -> Result<Vec<String>> {
         let types: Option<Keys> = match keys.get("attribute_types") {
             Some(node) => Some(node.members("attribute_types")?.into_iter().collect()),
             None => None,
@@ -88,11 +88,12 @@ impl AttributeEditor<'_, '_> {
                 // New types alone apply to the values that there are.
                 let values = shown.iter().map(|one| (one.key.to_string(), self.scope.json_of(one)));
                 unchanged = json::pretty(&values.collect());
-                Node::root(&unchanged)?
+                JsonNode::root(&unchanged)?
             }
         };
 
-        let mut unnamed: HashMap<&str, &Shown> = shown.iter().map(|one| (&*one.key, one)).collect();
+        let mut unnamed: HashMap<&str, &ShownAttribute> =
+            shown.iter().map(|one| (&*one.key, one)).collect();
         let mut changed = Vec::new();
         for (name, node) in attributes.members("attributes")? {
             if self.set(&name, node, unnamed.remove(name.as_str()), types.as_ref())? {
@@ -103,8 +104,8 @@ impl AttributeEditor<'_, '_> {
         for gone in shown.iter().rev().filter(|one| unnamed.contains_key(&*one.key)) {
             changed.push(gone.key.to_string());
             match self.scope {
-                Scope::Global => self.change.remove_attribute(gone.place),
-                scope => self.change.set_entry(gone.place, scope.owner_of_entry(0), None)?,
+                AttributeScope::Global => self.change.remove_attribute(gone.index),
+                scope => self.change.set_entry(gone.index, scope.owner_of_entry(0), None)?,
             }
         }
         Ok(changed)
@@ -114,13 +115,13 @@ impl AttributeEditor<'_, '_> {
     fn set(
         &mut self,
         name: &str,
-        node: Node,
-        old: Option<&Shown>,
+        node: JsonNode,
+        old: Option<&ShownAttribute>,
         types: Option<&Keys>,
     ) -> Result<bool> {
         let locate = |error| node.locate(error);
-        let (place, old_entries) = match old {
-            Some(old) => (old.place, &old.entries[..]),
+        let (index, old_entries) = match old {
+            Some(old) => (old.index, &old.entries[..]),
             None => (self.change.attribute(name, self.scope.is_global()).map_err(locate)?, &[][..]),
         };
         let entries = self.scope.entries_of(node);
@@ -135,7 +136,9 @@ impl AttributeEditor<'_, '_> {
                     let stated = match types.as_ref().map(|types| types.get(number)) {
                         None => StatedType::Kept,
                         Some(Some(&ty)) if !ty.is_null() => StatedType::Given(data_type(ty)?),
-                        _ if matches!(self.scope, Scope::Declared { .. }) => StatedType::TextIsChar,
+                        _ if matches!(self.scope, AttributeScope::Declared { .. }) => {
+                            StatedType::TextIsChar
+                        }
                         _ => StatedType::Unstated,
                     };
                     let setting =
@@ -145,7 +148,7 @@ impl AttributeEditor<'_, '_> {
                 }
             };
             let owner = self.scope.owner_of_entry(number);
-            self.change.set_entry(place, owner, new).map_err(|error| locate(error.about(name)))?;
+            self.change.set_entry(index, owner, new).map_err(|error| locate(error.about(name)))?;
             is_changed = true;
         }
         Ok(is_changed)

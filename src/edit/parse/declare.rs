@@ -5,11 +5,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::WrittenBytes;
-use super::attributes::{AttributeEditor, Scope};
-use super::document::{Keys, Node, text_of};
+use super::attributes::{AttributeEditor, AttributeScope};
+use super::document::{JsonNode, Keys, text_of};
 use super::dtype::Dtype;
 use super::entry::{data_type, element};
-use super::facts::compression_of;
+use super::metadata::compression_of;
 use super::npy::checked_dims;
 use super::seen::{JsonFile, SeenKeys};
 use crate::base::{ReadAt, Result, ensure, error, limits};
@@ -32,7 +32,7 @@ const KEYS: [&str; 11] = [
 ];
 
 fn keys_of(text: &str) -> Result<Keys<'_>> {
-    Ok(Node::root(text)?.members("the file")?.into_iter().collect())
+    Ok(JsonNode::root(text)?.members("the file")?.into_iter().collect())
 }
 
 /// The variable that a new file sets out to declare. The error says why it is only a scratch file.
@@ -60,7 +60,7 @@ pub fn add(
     seen: &SeenKeys,
 ) -> Result<()> {
     let text = text_of(written)?;
-    let members = Node::root(&text)?.members("the file")?;
+    let members = JsonNode::root(&text)?.members("the file")?;
     if let Some((key, node)) = members.iter().find(|(key, _)| !KEYS.contains(&key.as_str())) {
         let problem = "is not a key of this file; an attribute goes in \"attributes\"";
         return Err(node.mistake(format_args!("{key:?} {problem}")));
@@ -73,23 +73,23 @@ pub fn add(
     if let Some(&node) = keys.get("sparse") {
         variable.sparse = sparse_of(node, cdf.header.version)?;
     }
-    let place = change.add_variable(variable)?;
-    let variable = &mut change.header.variables[place];
+    let index = change.add_variable(variable)?;
+    let variable = &mut change.header.variables[index];
     if let Some(&node) = keys.get("pad") {
         set_pad(variable, node)?;
         let encoded = cdf.header.encoding.form(variable.ty).encode(variable.pad.clone());
         encoded.map_err(|error| node.locate(error))?;
     }
-    let scope = Scope::Declared { owner: variable.owner, ty: variable.ty };
+    let scope = AttributeScope::Declared { owner: variable.owner, ty: variable.ty };
     AttributeEditor { change, scope }.edit(&[], &keys)?;
 
     let compression = keys.get("compression").map(|&node| compression_of(node)).transpose()?;
     let source = Box::new(|_| Ok(Vec::new()));
     let none = NewValues { records: 0, changed: Default::default(), source };
-    change.set_values(place, compression.unwrap_or(Compression::None), none)?;
+    change.set_values(index, compression.unwrap_or(Compression::None), none)?;
 
     // Its writer may save the same text again, as an editor does.
-    let stem = stems::stem(name, place, |_| false);
+    let stem = stems::stem(name, index, |_| false);
     let file = JsonFile::new(cdf.snapshot.path(), format!("{stem}.json"));
     keys.iter().for_each(|(key, node)| seen.note(file, key, &node.json()));
     Ok(())
@@ -114,9 +114,9 @@ fn typed_variable(name: &[u8], keys: &Keys) -> Result<Variable> {
     if ty.scalar() != dtype.cdf_type().scalar() {
         return Err(node.mistake(format_args!("{} is not the dtype of {}", node.text, ty.name())));
     }
-    let (elements, most) = (dtype.least_elements(), limits::STRING_BYTES);
-    if elements as u64 > most {
-        return Err(node.mistake(format_args!("a string is past the limit of {most} bytes")));
+    let (elements, max) = (dtype.min_elements(), limits::STRING_BYTES);
+    if elements as u64 > max {
+        return Err(node.mistake(format_args!("a string is past the limit of {max} bytes")));
     }
     Ok(Variable::new(name.into(), ty, elements as u32, Vec::new()))
 }
@@ -150,13 +150,13 @@ fn set_shape(variable: &mut Variable, keys: &Keys) -> Result<()> {
 }
 
 /// Some languages write every number with a point.
-fn sizes_of(list: Node) -> Option<Vec<u64>> {
+fn sizes_of(list: JsonNode) -> Option<Vec<u64>> {
     let sizes: Vec<f64> = serde_json::from_str(list.text).ok()?;
     let whole = |size: f64| (size >= 0.0 && size.fract() == 0.0).then_some(size as u64);
     sizes.into_iter().map(whole).collect()
 }
 
-fn sparse_of(node: Node, version: FormatVersion) -> Result<Sparse> {
+fn sparse_of(node: JsonNode, version: FormatVersion) -> Result<Sparse> {
     let sparse = match node.string().as_deref() {
         Some("none") => return Ok(Sparse::None),
         Some("pad") => Sparse::Pad,
@@ -169,7 +169,7 @@ fn sparse_of(node: Node, version: FormatVersion) -> Result<Sparse> {
     Ok(sparse)
 }
 
-fn set_pad(variable: &mut Variable, node: Node) -> Result<()> {
+fn set_pad(variable: &mut Variable, node: JsonNode) -> Result<()> {
     let ty = variable.ty;
     let refusal = || node.mistake(format_args!("pad is not one value of this {}", ty.name()));
     if ty.scalar() != Scalar::Text {

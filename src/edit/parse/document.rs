@@ -11,13 +11,13 @@ use serde_json::value::RawValue;
 use crate::base::{Error, Extent, ReadAt, Result, ensure, error, limits};
 
 /// The members of an object.
-pub type Keys<'a> = HashMap<String, Node<'a>>;
+pub type Keys<'a> = HashMap<String, JsonNode<'a>>;
 
 /// The text of a file: UTF-16 after its byte order mark, and otherwise UTF-8. Other bytes are
 /// refused, since nothing says which code page they are in.
 pub fn text_of(file: &dyn ReadAt) -> Result<String> {
-    let most = limits::HEADER_BYTES;
-    ensure!(file.size() <= most, Invalid, "it is past the limit of {} MiB", most >> 20);
+    let max = limits::HEADER_BYTES;
+    ensure!(file.size() <= max, Invalid, "it is past the limit of {} MiB", max >> 20);
     let bytes = file.read_vec(Extent { at: 0, size: file.size() })?;
     let mut decoder = UTF_8.new_decoder();
     let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
@@ -32,13 +32,13 @@ pub fn text_of(file: &dyn ReadAt) -> Result<String> {
 
 /// A value of a document that is known to be JSON.
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
+pub struct JsonNode<'a> {
     document: &'a str,
     /// The value as it is spelt, which is part of `document`.
     pub text: &'a str,
 }
 
-impl<'a> Node<'a> {
+impl<'a> JsonNode<'a> {
     pub fn root(document: &'a str) -> Result<Self> {
         // Reading it whole finds what is wrong inside strings and numbers too.
         serde_json::from_str::<Json>(document).map_err(|cause| {

@@ -116,7 +116,7 @@ impl Dtype {
         self.class == Class::Unicode
     }
 
-    pub fn least_elements(self) -> usize {
+    pub fn min_elements(self) -> usize {
         match self.class {
             Class::Bytes => self.size,
             Class::Unicode => self.size / 4,

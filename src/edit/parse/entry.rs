@@ -1,6 +1,6 @@
 //! One attribute entry from its JSON, and the type that it gets.
 
-use super::document::{Node, same};
+use super::document::{JsonNode, same};
 use crate::base::Result;
 use crate::cdf::{DataType, Number, Scalar, Value};
 use crate::formats::json;
@@ -30,7 +30,7 @@ pub struct Setting<'a> {
 
 impl Setting<'_> {
     /// The new value, or `None` if the entry is to keep its bytes.
-    pub fn changed(&self, node: Node) -> Result<Option<Value>> {
+    pub fn changed(&self, node: JsonNode) -> Result<Option<Value>> {
         let is_retyped = |old: &Value| matches!(self.stated, StatedType::Given(ty) if ty != old.ty);
         let Some(old) = self.old.filter(|old| !is_retyped(old)) else {
             return self.typed(node, self.type_for(node)).map(Some);
@@ -44,7 +44,7 @@ impl Setting<'_> {
         Ok((!is_respelt).then_some(value))
     }
 
-    fn type_for(&self, node: Node) -> DataType {
+    fn type_for(&self, node: JsonNode) -> DataType {
         let is_text = node.items().iter().all(|item| item.string().is_some());
         match (self.stated, self.old) {
             (StatedType::Given(ty), _) => return ty,
@@ -69,13 +69,13 @@ impl Setting<'_> {
         if self.holds(DataType::Int4, node) { DataType::Int4 } else { DataType::Double }
     }
 
-    fn holds(&self, ty: DataType, node: Node) -> bool {
+    fn holds(&self, ty: DataType, node: JsonNode) -> bool {
         self.typed(node, ty).is_ok()
     }
 
-    fn typed(&self, node: Node, ty: DataType) -> Result<Value> {
+    fn typed(&self, node: JsonNode, ty: DataType) -> Result<Value> {
         let (name, items) = (self.name, node.items());
-        let refusal = |item: Node| {
+        let refusal = |item: JsonNode| {
             let spelt: String = item.text.chars().take(40).collect();
             let is_stated = matches!(self.stated, StatedType::Given(_));
             let hint = if is_stated { "; its type is in attribute_types" } else { "" };
@@ -107,7 +107,7 @@ impl Setting<'_> {
     }
 }
 
-pub fn data_type(node: Node) -> Result<DataType> {
+pub fn data_type(node: JsonNode) -> Result<DataType> {
     let known = node.string().and_then(|name| DataType::from_name(&name));
     known.ok_or_else(|| {
         node.mistake(format_args!("{} is not a type such as \"CDF_REAL4\"", node.text))
@@ -115,7 +115,7 @@ pub fn data_type(node: Node) -> Result<DataType> {
 }
 
 /// Stores one number or time. `None` if the type cannot hold it.
-pub fn element(item: Node, ty: DataType, out: &mut [u8]) -> Option<()> {
+pub fn element(item: JsonNode, ty: DataType, out: &mut [u8]) -> Option<()> {
     if let Some(stored) = ty.time().zip(item.string()).and_then(|(time, text)| time.parse(&text)) {
         out.copy_from_slice(&stored);
         return Some(());
@@ -132,7 +132,7 @@ pub fn element(item: Node, ty: DataType, out: &mut [u8]) -> Option<()> {
 }
 
 /// The nearest float of the wanted size to a decimal, or the exact integer.
-fn number(node: Node, scalar: Scalar) -> Option<Number> {
+fn number(node: JsonNode, scalar: Scalar) -> Option<Number> {
     if let Some(text) = node.string() {
         return match &*text {
             "NaN" | "Infinity" | "-Infinity" => text.parse().ok().map(Number::Real),

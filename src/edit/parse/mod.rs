@@ -6,7 +6,7 @@ mod declare;
 mod document;
 mod dtype;
 mod entry;
-mod facts;
+mod metadata;
 mod npy;
 pub mod npy_header;
 mod records;

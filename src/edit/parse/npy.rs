@@ -32,11 +32,11 @@ fn is_ours(header: &NpyHeader, variable: &Variable) -> bool {
 pub fn replace<'a>(
     change: &mut Change<'a>,
     dataset: &'a Dataset,
-    place: usize,
+    index: usize,
     written: &'a WrittenBytes,
 ) -> Result<()> {
-    let (variable, header) = (&dataset.variable(place), NpyHeader::read(written)?);
-    let form = &dataset.cdf()?.header.variables[place];
+    let (variable, header) = (&dataset.variable(index), NpyHeader::read(written)?);
+    let form = &dataset.cdf()?.header.variables[index];
     let dims: Vec<u64> = form.dims.iter().map(|&size| size.into()).collect();
     let records = match header.shape.split_first() {
         _ if !form.record_varying && header.shape == dims => 1,
@@ -62,7 +62,7 @@ pub fn replace<'a>(
     }
     let converter = Converter::new(header.dtype, form, Some(variable))?;
     let source = source(written, header, form, records, converter);
-    change.set_values(place, form.compression, NewValues { records, changed, source })
+    change.set_values(index, form.compression, NewValues { records, changed, source })
 }
 
 pub fn add<'a>(change: &mut Change<'a>, name: &[u8], written: &'a WrittenBytes) -> Result<()> {
@@ -75,17 +75,17 @@ pub fn add<'a>(change: &mut Change<'a>, name: &[u8], written: &'a WrittenBytes) 
     let mut form = cdf::Variable::new(name.into(), header.dtype.cdf_type(), elements, dims);
     form.record_varying = !header.shape.is_empty();
 
-    let place = change.add_variable(form.clone())?;
+    let index = change.add_variable(form.clone())?;
     let converter = Converter::new(header.dtype, &form, None)?;
     let source = source(written, header, &form, records, converter);
     let values = NewValues { records, changed: RangeSet::new(), source };
-    change.set_values(place, Compression::None, values)
+    change.set_values(index, Compression::None, values)
 }
 
 /// The shape of a new variable's record.
 pub fn checked_dims(dims: &[u64]) -> Result<Vec<u32>> {
-    let most = limits::DIMENSIONS;
-    ensure!(dims.len() <= most, Invalid, "a record has at most {most} dimensions");
+    let max = limits::DIMENSIONS;
+    ensure!(dims.len() <= max, Invalid, "a record has at most {max} dimensions");
     let is_possible = dims.iter().all(|size| (1..=limits::RECORDS).contains(size));
     ensure!(is_possible, Invalid, "a record cannot have the shape {dims:?}");
     Ok(dims.iter().map(|&size| size as u32).collect())
@@ -93,7 +93,7 @@ pub fn checked_dims(dims: &[u64]) -> Result<Vec<u32>> {
 
 /// The bytes that the longest string takes, or 1 for other values.
 fn elements_for(header: &NpyHeader, written: &WrittenBytes) -> Result<u32> {
-    let mut elements = header.dtype.least_elements();
+    let mut elements = header.dtype.min_elements();
     if header.dtype.is_unicode() {
         let size = header.dtype.size as u64;
         let whole_strings = ((1 << 20) / size).max(1) * size;
@@ -103,8 +103,8 @@ fn elements_for(header: &NpyHeader, written: &WrittenBytes) -> Result<u32> {
             elements = elements.max(header.dtype.longest_as_utf8(strings)?);
         }
     }
-    let most = limits::STRING_BYTES;
-    ensure!(elements as u64 <= most, Invalid, "a string is past the limit of {most} bytes");
+    let max = limits::STRING_BYTES;
+    ensure!(elements as u64 <= max, Invalid, "a string is past the limit of {max} bytes");
     Ok(elements as u32)
 }
 

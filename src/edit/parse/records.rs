@@ -24,9 +24,9 @@ pub fn edit<'a>(
     written: &'a WrittenBytes,
     resize: Resize,
 ) -> Result<()> {
-    let place = meaning.values_of().expect("the file holds values");
-    let variable = &dataset.variable(place);
-    let form = &dataset.cdf()?.header.variables[place];
+    let index = meaning.values_of().expect("the file holds values");
+    let variable = &dataset.variable(index);
+    let form = &dataset.cdf()?.header.variables[index];
     let (record_bytes, converter) = match meaning {
         Meaning::Datetime(_) => {
             let converter = Converter::new(Dtype::NANOSECONDS, form, Some(variable))?;
@@ -67,5 +67,5 @@ pub fn edit<'a>(
     });
     let changed = written.written_records(0, record_bytes);
     let values = NewValues { records: size / record_bytes, changed, source };
-    change.set_values(place, form.compression, values)
+    change.set_values(index, form.compression, values)
 }

@@ -1,4 +1,4 @@
-//! Which facts a JSON file has shown lately.
+//! Which values a JSON file has shown lately for the keys that cannot be edited.
 //!
 //! A record count, a time axis and the list of variables change without anyone editing them. When a
 //! file comes back with an old one, only this tells a writer who is behind from one who means it.
@@ -39,7 +39,7 @@ impl JsonFile {
         Self(Id::of((cdf, name.as_ref())))
     }
 
-    fn fact(self, key: &str, value: &Json) -> Id {
+    fn id_of(self, key: &str, value: &Json) -> Id {
         self.0.with((key, meaning_of(value)))
     }
 }
@@ -73,15 +73,15 @@ impl SeenKeys {
     }
 
     pub(super) fn note(&self, file: JsonFile, key: &str, value: &Json) {
-        let fact = file.fact(key, value);
-        let mut facts = self.0.lock();
-        facts.put(fact, ());
-        if facts.len() > REMEMBERED {
-            facts.pop_lru();
+        let id_of = file.id_of(key, value);
+        let mut seen = self.0.lock();
+        seen.put(id_of, ());
+        if seen.len() > REMEMBERED {
+            seen.pop_lru();
         }
     }
 
     pub(super) fn has(&self, file: JsonFile, key: &str, value: &Json) -> bool {
-        self.0.lock().contains(&file.fact(key, value))
+        self.0.lock().contains(&file.id_of(key, value))
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::WrittenBytes;
 use super::records::{self, Resize};
 use super::seen::SeenKeys;
-use super::{declare, facts, npy};
+use super::{declare, metadata, npy};
 use crate::base::{Id, Result, ensure, error};
 use crate::cache::{ContentRef, Memory};
 use crate::cdf::write::Change;
@@ -38,7 +38,7 @@ pub enum Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fidelity {
     Exact,
-    /// Each value stays in its place, but a time may be rounded.
+    /// Each value stays at its offset, but a time may be rounded.
     SameLayout,
     OtherLayout,
 }
@@ -67,8 +67,8 @@ impl Stored {
                 record_form: None,
             });
         };
-        let place = file.meaning().and_then(Meaning::values_of);
-        let variable = place.map(|place| dataset.variable(place));
+        let index = file.meaning().and_then(Meaning::values_of);
+        let variable = index.map(|index| dataset.variable(index));
         Ok(Self {
             content: file.open()?,
             source,
@@ -103,8 +103,8 @@ impl Target {
             ));
         }
         let Some(stem) = name.strip_suffix(b".npy") else { return Ok(None) };
-        let most = stems::LONGEST;
-        ensure!(stem.len() <= most, Invalid, "a new variable's stem takes at most {most} bytes");
+        let max = stems::LONGEST;
+        ensure!(stem.len() <= max, Invalid, "a new variable's stem takes at most {max} bytes");
         match stems::name_of(stem) {
             Ok(name) => Ok(Some(Self::Added(name))),
             Err(stem) => Err(error!(Invalid, "no variable has this stem; write {stem}.npy")),
@@ -122,8 +122,8 @@ impl Target {
         match *self {
             Self::Existing(Meaning::Bin(_)) => Fidelity::Exact,
             Self::Existing(Meaning::Datetime(_)) => Fidelity::SameLayout,
-            Self::Existing(Meaning::Npy(place)) => {
-                let variable = dataset.variable(place);
+            Self::Existing(Meaning::Npy(index)) => {
+                let variable = dataset.variable(index);
                 if !npy::has_our_layout(&variable, written) {
                     return Fidelity::OtherLayout;
                 }
@@ -148,14 +148,14 @@ impl Target {
             Self::Existing(meaning @ (Meaning::Bin(_) | Meaning::Datetime(_))) => {
                 records::edit(&mut change, dataset, meaning, written, rules.resize)
             }
-            Self::Existing(Meaning::Npy(place)) => {
-                npy::replace(&mut change, dataset, place, written)
+            Self::Existing(Meaning::Npy(index)) => {
+                npy::replace(&mut change, dataset, index, written)
             }
-            Self::Existing(Meaning::Json(place)) => {
-                facts::edit_variable(&mut change, dataset, place, written, seen)
+            Self::Existing(Meaning::Json(index)) => {
+                metadata::edit_variable(&mut change, dataset, index, written, seen)
             }
             Self::Existing(Meaning::FileJson) => {
-                facts::edit_file(&mut change, dataset, written, seen)
+                metadata::edit_file(&mut change, dataset, written, seen)
             }
             Self::Added(ref name) => npy::add(&mut change, name, written),
             Self::Declared(ref name) => declare::add(&mut change, dataset, name, written, seen),

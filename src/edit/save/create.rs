@@ -2,14 +2,14 @@
 
 use super::site::{Site, random};
 use crate::base::{Extent, ReadAt, Result};
-use crate::cdf::write::draft::Draft;
+use crate::cdf::write::draft::FileDraft;
 use crate::cdf::write::{Change, layout};
 use crate::cdf::{Compression, Header, envelope};
 use crate::edit::store::WritableFile;
 
 /// Makes an empty CDF.
 pub fn create(site: Site, mode: u16) -> Result<()> {
-    let mut draft = Draft::temporary()?;
+    let mut draft = FileDraft::temporary()?;
     let nothing: &[u8] = &[];
     let size =
         layout::draft(&nothing, &Change::of(&Header::blank(), Compression::None), 1, &mut draft)?;

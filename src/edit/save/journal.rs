@@ -12,7 +12,7 @@ use crate::base::bytes::steps;
 use crate::base::text::trim_end;
 use crate::base::{Extent, ReadAt, Result, ensure, error};
 use crate::cdf::envelope::{self, Magic};
-use crate::cdf::write::draft::{Draft, Patch, WRITE_BYTES};
+use crate::cdf::write::draft::{FileDraft, Patch, WRITE_BYTES};
 use crate::edit::store::{LockScope, ProcessId};
 
 pub(super) const SUFFIX: &str = ".cdffs-journal";
@@ -162,7 +162,7 @@ impl Journal {
     }
 
     /// Writes the table and the tail behind the head and the data, which the draft has stored.
-    pub(super) fn finish_draft(&self, mut draft: Draft) -> Result<()> {
+    pub(super) fn finish_draft(&self, mut draft: FileDraft) -> Result<()> {
         for Patch { at, from } in &self.patches {
             draft.store([*at, from.at, from.size].map(u64::to_le_bytes).as_flattened())?;
         }

@@ -35,7 +35,7 @@ pub fn discard_leftover(cdf: Site, force: Force) -> Result<()> {
     clear(cdf, &*open_cdf.file, &state, force)
 }
 
-/// Frees the name of a sound CDF's journal from this occupant. The caller has locked `open_cdf`.
+/// Frees the name of a sound CDF's journal from what has it now. The caller has locked `open_cdf`.
 pub fn clear(
     cdf: Site,
     open_cdf: &dyn WritableFile,

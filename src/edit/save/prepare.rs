@@ -11,7 +11,7 @@ use super::writer::Force;
 use crate::base::{Context, ReadAt, Result, error};
 use crate::cdf::envelope::{self, AfterMagic, Envelope, Magic};
 use crate::cdf::record::Dialect;
-use crate::cdf::write::draft::Draft;
+use crate::cdf::write::draft::FileDraft;
 use crate::cdf::write::{Change, descriptors, layout};
 use crate::cdf::{Compression, Header, checksum};
 use crate::edit::store::WritableFile;
@@ -57,7 +57,7 @@ fn journal_changes<'a>(
     let journal_file = win_journal(old)?;
     // Another host may have saved between our lock and our journal.
     old.raw.confirm()?;
-    let mut draft = Draft::durable(journal_file.file.clone());
+    let mut draft = FileDraft::durable(journal_file.file.clone());
     draft.store(&journal_file.head.to_bytes())?;
     let Some(mut new) = draft_changes(old, change, threads, &mut draft)? else { return Ok(None) };
     if change.header.md5 {
@@ -106,14 +106,14 @@ fn draft_changes(
     old: &Old,
     change: &Change,
     threads: usize,
-    draft: &mut Draft,
+    draft: &mut FileDraft,
 ) -> Result<Option<New>> {
     let mut magic = old.envelope.magic;
     if old.envelope.packed.is_none() && change.compression == Compression::None {
         let size = layout::draft(old.image, change, threads, draft)?;
         return Ok(draft.patches().next().map(|_| New { magic, size }));
     }
-    let mut inner = Draft::temporary()?;
+    let mut inner = FileDraft::temporary()?;
     let inner_size = layout::draft(old.image, change, threads, &mut inner)?;
     if inner.patches().next().is_none() && change.compression == old.envelope.compression() {
         return Ok(None);
@@ -127,7 +127,7 @@ fn draft_changes(
 }
 
 /// Appends the new file's MD5, and returns its size. The journal is synced meanwhile.
-fn draft_checksum(old: &Old, new: &New, draft: &mut Draft) -> Result<u64> {
+fn draft_checksum(old: &Old, new: &New, draft: &mut FileDraft) -> Result<u64> {
     let bytes = draft.over(old.raw, new.magic, new.size)?;
     let sum = thread::scope(|scope| {
         let sum = scope.spawn(|| checksum::digest(&bytes, new.size));
@@ -143,7 +143,7 @@ fn wrap(
     image: &dyn ReadAt,
     codec: Compression,
     dialect: Dialect,
-    draft: &mut Draft,
+    draft: &mut FileDraft,
 ) -> Result<u64> {
     let records = AfterMagic(image);
     let data = draft.store_with(|out| codec.deflate_stream(&records, out))?;

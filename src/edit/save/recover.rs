@@ -29,8 +29,8 @@ struct FoundJournal {
 }
 
 /// Recovers a file that has been seen to begin with `magic`. `open_locked` is called only if there
-/// is work to do. It gives the file for writing, and the proof that holds now that it has tried for
-/// the exclusive lock.
+/// is work to do. It gives the file for writing, and the `Force` that holds now that it has tried
+/// for the exclusive lock.
 pub fn recover(
     cdf: Site,
     magic: &Magic,
@@ -60,7 +60,7 @@ pub fn recover(
     check_author(&found, &marked)?;
     apply(&journal, &found, &marked)?;
     // One that stays behind is a leftover, which the next save clears.
-    let _ = release(cdf, &found, &marked);
+    let _ = give_up(cdf, &found, &marked);
     takeover.finish();
     Ok(Outcome::Recovered)
 }
@@ -122,7 +122,7 @@ fn apply(journal: &Journal, found: &FoundJournal, cdf: &StableFile) -> Result<()
 
 /// Gives up the journal. A copy only clears its own name, since the original may be anywhere, and
 /// its save may even be running.
-fn release(cdf: Site, found: &FoundJournal, recovered: &StableFile) -> Result<()> {
+fn give_up(cdf: Site, found: &FoundJournal, recovered: &StableFile) -> Result<()> {
     let FoundJournal { path, head, .. } = found;
     if open_journal(cdf.at(path))?.head != *head {
         return Ok(());

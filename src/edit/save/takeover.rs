@@ -27,7 +27,7 @@ pub struct Takeover<'a> {
     ended_claims: Vec<PathBuf>,
 }
 
-/// Fails unless the occupant has ended. Version 1 names no writer, and relies on the lock.
+/// Fails unless the journal's writer has ended. Version 1 names no writer, and relies on the lock.
 pub fn check_ended(journal_state: &JournalState, cdf: Site, force: Force) -> Result<()> {
     match journal_state {
         JournalState::Known(Head { mark, writer: Some(writer), .. }) => {
@@ -50,7 +50,7 @@ fn is_lock_enough(journal_state: &JournalState, cdf: Site) -> bool {
 }
 
 impl<'a> Takeover<'a> {
-    /// The caller has locked `open_cdf`, unless the proof says otherwise.
+    /// The caller has locked `open_cdf`, unless `force` takes the lock over too.
     pub fn begin(
         cdf: Site<'a>,
         open_cdf: &dyn WritableFile,

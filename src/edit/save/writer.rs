@@ -74,8 +74,8 @@ impl JournalWriter {
             && cdf.store.lock_scope(cdf.path) == LockScope::AllHosts
     }
 
-    /// Fails unless the work under this mark has ended. The caller has the CDF's lock, unless the
-    /// proof says otherwise.
+    /// Fails unless the work under this mark has ended. The caller has the CDF's lock, unless
+    /// `force` takes that over too.
     pub fn check_ended(&self, mark: &Magic, cdf: Site, force: Force) -> Result<()> {
         if force != Force::JournalAndLock && self.shares_locks_with_us(cdf) {
             return Ok(());

@@ -25,7 +25,7 @@ static FONT: LazyLock<FontRef<'static>> = LazyLock::new(|| {
 });
 
 pub type Rgb = [u8; 3];
-type Drawn<T = ()> = Result<T, DrawingErrorKind<Infallible>>;
+type BackendResult<T = ()> = Result<T, DrawingErrorKind<Infallible>>;
 
 pub struct Canvas {
     /// Row after row, from the top.
@@ -47,12 +47,12 @@ pub fn blend(below: Rgb, above: Rgb, opacity: f64) -> Rgb {
 }
 
 /// Letters along a baseline that starts at the origin.
-struct Line {
+struct TextLine {
     glyphs: Vec<Glyph>,
     width: f32,
 }
 
-impl Line {
+impl TextLine {
     fn of(text: &str, size: f64) -> Self {
         let font = FONT.as_scaled(size as f32);
         let mut line = Self { glyphs: Vec::new(), width: 0.0 };
@@ -68,7 +68,7 @@ impl Line {
 }
 
 pub fn text_width(text: &str, size: f64) -> u32 {
-    Line::of(text, size).width.ceil() as u32
+    TextLine::of(text, size).width.ceil() as u32
 }
 
 /// A user's text on one line, cut short with an ellipsis where it is wider than `width` pixels.
@@ -76,11 +76,11 @@ pub fn fitted(text: &str, size: f64, width: u32) -> String {
     let words = text.split(|character: char| character.is_whitespace() || character.is_control());
     let words: Vec<&str> = words.filter(|word| !word.is_empty()).take(MAX_CHARACTERS).collect();
     let text: String = words.join(" ").chars().take(MAX_CHARACTERS).collect();
-    let line = Line::of(&text, size);
+    let line = TextLine::of(&text, size);
     if line.width <= width as f32 {
         return text;
     }
-    let room = width as f32 - Line::of("…", size).width;
+    let room = width as f32 - TextLine::of("…", size).width;
     let begun = line.glyphs.iter().take_while(|glyph| glyph.position.x <= room).count();
     text.chars().take(begun.saturating_sub(1)).chain(['…']).collect()
 }
@@ -92,15 +92,15 @@ impl DrawingBackend for &mut Canvas {
         (WIDTH, HEIGHT)
     }
 
-    fn ensure_prepared(&mut self) -> Drawn {
+    fn ensure_prepared(&mut self) -> BackendResult {
         Ok(())
     }
 
-    fn present(&mut self) -> Drawn {
+    fn present(&mut self) -> BackendResult {
         Ok(())
     }
 
-    fn draw_pixel(&mut self, (x, y): BackendCoord, colour: BackendColor) -> Drawn {
+    fn draw_pixel(&mut self, (x, y): BackendCoord, colour: BackendColor) -> BackendResult {
         if (0..WIDTH as i32).contains(&x) && (0..HEIGHT as i32).contains(&y) {
             let pixel = &mut self.pixels[(y * WIDTH as i32 + x) as usize];
             *pixel = blend(*pixel, colour.rgb.into(), colour.alpha.clamp(0.0, 1.0));
@@ -108,12 +108,21 @@ impl DrawingBackend for &mut Canvas {
         Ok(())
     }
 
-    fn estimate_text_size<S: BackendTextStyle>(&self, text: &str, style: &S) -> Drawn<(u32, u32)> {
+    fn estimate_text_size<S: BackendTextStyle>(
+        &self,
+        text: &str,
+        style: &S,
+    ) -> BackendResult<(u32, u32)> {
         Ok((text_width(text, style.size()), style.size() as u32))
     }
 
-    fn draw_text<S: BackendTextStyle>(&mut self, text: &str, style: &S, at: BackendCoord) -> Drawn {
-        let (line, size) = (Line::of(text, style.size()), style.size() as f32);
+    fn draw_text<S: BackendTextStyle>(
+        &mut self,
+        text: &str,
+        style: &S,
+        at: BackendCoord,
+    ) -> BackendResult {
+        let (line, size) = (TextLine::of(text, style.size()), style.size() as f32);
         let start = match style.anchor().h_pos {
             HPos::Left => 0.0,
             HPos::Center => -line.width / 2.0,

@@ -11,11 +11,11 @@ use super::layout::{
     BORDER, BOTTOM, CAPTION_SIZE, LABEL_SIZE, LEFT, RIGHT, ROWS, SMALL_SIZE, TITLE_SIZE, TOP,
     quantity,
 };
-use super::lines::{Line, Lines, Point};
+use super::lines::{Line, LinePlot, Point};
 use super::png_file::MAX_COLOURS;
 use super::ruler::{Ruler, Scale};
 use super::spectrogram::Spectrogram;
-use super::timeline::Timeline;
+use super::timeline::TimeAxis;
 use crate::base::{Result, error};
 use crate::dataset::{Dataset, Variable};
 
@@ -67,7 +67,7 @@ pub struct Figure {
     /// What the view hides.
     note: Option<String>,
     /// `None` if no record has a time.
-    timeline: Option<Timeline>,
+    timeline: Option<TimeAxis>,
 }
 
 fn style(size: f64, colour: &RGBColor, horizontal: HPos) -> TextStyle<'static> {
@@ -90,7 +90,7 @@ impl Figure {
         dataset: &Dataset,
         variable: &Variable,
         note: Option<String>,
-        timeline: Option<Timeline>,
+        timeline: Option<TimeAxis>,
     ) -> Result<Self> {
         let title = variable.summary().unwrap_or((*variable.name).into()).into();
         let source = match dataset.schema.global_text("Logical_source") {
@@ -100,7 +100,7 @@ impl Figure {
         Ok(Self { title, source, quantity: quantity(dataset, variable)?, note, timeline })
     }
 
-    pub fn lines(&self, lines: &Lines) -> Result<Canvas> {
+    pub fn lines(&self, lines: &LinePlot) -> Result<Canvas> {
         on_canvas(|area| {
             let ruler = lines.scale.map(|scale| scale.ruler()).unwrap_or_default();
             self.frame(area, ruler, &self.quantity)?;
@@ -122,13 +122,13 @@ impl Figure {
             self.frame(area, spectrogram.rows.ruler(), &spectrogram.rows_caption)?;
             let Some(scale) = &spectrogram.colours else { return self.say_why_empty(area) };
             let colours = spectrogram_colours();
-            for (place, &value) in spectrogram.cells.iter().enumerate() {
+            for (index, &value) in spectrogram.cells.iter().enumerate() {
                 if value.is_nan() {
                     continue;
                 }
                 // What a logarithmic scale has no place for gets its lowest colour.
                 let position = scale.position(scale.spacing.spread(value));
-                let at = (LEFT + (place / ROWS) as i32, BOTTOM - 1 - (place % ROWS) as i32);
+                let at = (LEFT + (index / ROWS) as i32, BOTTOM - 1 - (index % ROWS) as i32);
                 area.draw_pixel(at, &colour_at(&colours, position))?;
             }
             draw_colour_bar(area, scale, &self.quantity)
@@ -148,7 +148,7 @@ impl Figure {
             area.draw_text(note, &style(SMALL_SIZE, &PALE_INK, HPos::Left), at)?;
         }
         let label_width = widest_label(&ruler);
-        let times = self.timeline.map(Timeline::ruler).unwrap_or_default();
+        let times = self.timeline.map(TimeAxis::ruler).unwrap_or_default();
         let mut chart = ChartBuilder::on(area)
             .margin_top(TOP)
             .margin_right(WIDTH as i32 - RIGHT)
@@ -162,7 +162,7 @@ impl Figure {
             .axis_style(INK)
             .label_style(style(LABEL_SIZE, &INK, HPos::Left))
             .axis_desc_style(style(CAPTION_SIZE, &INK, HPos::Left))
-            .x_desc(self.timeline.map(Timeline::caption).unwrap_or_default())
+            .x_desc(self.timeline.map(TimeAxis::caption).unwrap_or_default())
             .draw()?;
         area.draw(&Rectangle::new([(LEFT - 1, TOP - 1), (RIGHT, BOTTOM)], INK))?;
         let start = LEFT - 18 - label_width - upright_width(caption);
@@ -207,7 +207,7 @@ fn draw_line(area: &Area, line: &Line, scale: &Scale, colour: RGBColor) -> Drawn
         if column.values.is_empty() {
             continue;
         }
-        let ends = [column.values.least, column.values.greatest];
+        let ends = [column.values.min, column.values.max];
         let ends = ends.map(|value| pixel(Point { column: number, value }));
         area.draw(&PathElement::new(ends, colour))?;
         if let Some(entry) = column.entry {

@@ -3,11 +3,11 @@
 use super::layout::COLUMNS;
 use super::records::{Record, Records};
 use super::ruler::{Extremes, Scale, Spacing};
-use super::timeline::Timeline;
+use super::timeline::TimeAxis;
 use crate::base::Result;
 use crate::dataset::{Dataset, Variable};
 
-pub struct Lines {
+pub struct LinePlot {
     pub lines: Vec<Line>,
     /// Of the lines, in their order.
     pub labels: Vec<String>,
@@ -18,7 +18,7 @@ pub struct Lines {
 }
 
 pub struct Line {
-    pub columns: Vec<Column>,
+    pub columns: Vec<PixelColumn>,
     /// The latest value, unless a gap has come since.
     end: Option<Point>,
 }
@@ -30,7 +30,7 @@ pub struct Point {
 }
 
 #[derive(Clone, Copy)]
-pub struct Column {
+pub struct PixelColumn {
     pub values: Extremes,
     /// How the line comes in from another column.
     pub entry: Option<[Point; 2]>,
@@ -38,7 +38,7 @@ pub struct Column {
     pub has_exit: bool,
 }
 
-impl Lines {
+impl LinePlot {
     pub fn of(dataset: &Dataset, variable: &Variable, records: &Records) -> Result<Self> {
         let spacing = Spacing::declared(variable).unwrap_or(Spacing::Linear);
         let mut lines = Self::read(records, spacing)?;
@@ -50,7 +50,7 @@ impl Lines {
     }
 
     pub fn read(records: &Records, spacing: Spacing) -> Result<Self> {
-        let empty = Column { values: Extremes::NONE, entry: None, has_exit: false };
+        let empty = PixelColumn { values: Extremes::NONE, entry: None, has_exit: false };
         let line = |_| Line { columns: vec![empty; COLUMNS], end: None };
         let lines = (0..records.numbers.components).map(line).collect();
         let mut all = Self { lines, labels: Vec::new(), scale: None, has_hidden_values: false };
@@ -63,7 +63,7 @@ impl Lines {
         }
         let columns = all.lines.iter().flat_map(|line| &line.columns);
         let shown = columns.map(|column| column.values).filter(|values| !values.is_empty());
-        let ends = shown.flat_map(|values| [values.least, values.greatest]);
+        let ends = shown.flat_map(|values| [values.min, values.max]);
         let spread = Extremes::of(ends.map(|value| spacing.spread(value)));
         all.scale = Scale::around(spacing, spread, 0.05);
         Ok(all)
@@ -73,7 +73,7 @@ impl Lines {
     fn add(
         &mut self,
         record: &Record,
-        timeline: Timeline,
+        timeline: TimeAxis,
         spacing: Spacing,
         last_column: Option<usize>,
     ) -> usize {

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use budget::Reservation;
 use figure::Figure;
-use lines::Lines;
+use lines::LinePlot;
 pub use png_file::SIZE;
 use records::{Numbers, Records};
 use spectrogram::Spectrogram;
@@ -118,6 +118,6 @@ fn draw(dataset: &Dataset, variable: &Variable) -> Result<Vec<u8>> {
         let canvas = figure.spectrogram(&Spectrogram::of(dataset, variable, &records)?)?;
         return png_file::encode(&canvas, &figure::spectrogram_colours());
     }
-    let canvas = figure.lines(&Lines::of(dataset, variable, &records)?)?;
+    let canvas = figure.lines(&LinePlot::of(dataset, variable, &records)?)?;
     png_file::encode(&canvas, &figure::line_colours())
 }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::timeline::Timeline;
+use super::timeline::TimeAxis;
 use crate::base::bytes::steps;
 use crate::base::{Result, ensure, limits};
 use crate::cache::Sequential;
@@ -25,11 +25,11 @@ pub struct Numbers {
 
 impl Numbers {
     pub fn of(variable: &Variable) -> Result<Self> {
-        let (components, most) = (variable.values_per_record(), limits::PLOT_COMPONENTS);
+        let (components, max) = (variable.values_per_record(), limits::PLOT_COMPONENTS);
         ensure!(
-            components <= most,
+            components <= max,
             TooBig,
-            "{components} components are past the plot limit of {most}"
+            "{components} components are past the plot limit of {max}"
         );
         let valid = variable.clone().without_fill();
         let values = valid.values.open_sequential()?;
@@ -73,7 +73,7 @@ pub struct Records {
     times: Sequential,
     count: u64,
     /// `None` if no record has a time.
-    pub timeline: Option<Timeline>,
+    pub timeline: Option<TimeAxis>,
 }
 
 impl Records {
@@ -89,7 +89,7 @@ impl Records {
                 last = last.max(time);
             }
         }
-        records.timeline = (last != NAT).then(|| Timeline::spanning(first, last));
+        records.timeline = (last != NAT).then(|| TimeAxis::spanning(first, last));
         Ok(records)
     }
 
@@ -148,8 +148,8 @@ impl Record<'_> {
 
     /// The times of the records before and after it, where there are any.
     pub fn neighbours(&self) -> impl Iterator<Item = i64> {
-        let places = self.at.checked_sub(1).into_iter().chain([self.at + 1]);
-        places.filter_map(|place| self.times.get(place).copied())
+        let indexes = self.at.checked_sub(1).into_iter().chain([self.at + 1]);
+        indexes.filter_map(|index| self.times.get(index).copied())
     }
 
     /// Whether it comes after the record before it without a jump in time.

@@ -73,12 +73,12 @@ impl Spacing {
 /// The least and the greatest of some numbers. NaN is not counted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Extremes {
-    pub least: f64,
-    pub greatest: f64,
+    pub min: f64,
+    pub max: f64,
 }
 
 impl Extremes {
-    pub const NONE: Self = Self { least: f64::INFINITY, greatest: f64::NEG_INFINITY };
+    pub const NONE: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY };
 
     pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
         let mut extremes = Self::NONE;
@@ -87,12 +87,12 @@ impl Extremes {
     }
 
     pub fn add(&mut self, value: f64) {
-        self.least = self.least.min(value);
-        self.greatest = self.greatest.max(value);
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
     }
 
     pub fn is_empty(self) -> bool {
-        self.least > self.greatest
+        self.min > self.max
     }
 }
 
@@ -112,15 +112,15 @@ impl Scale {
         if spread.is_empty() {
             return None;
         }
-        let Extremes { least, greatest } = spread;
-        let magnitude = least.abs().max(greatest.abs());
-        let is_flat = greatest - least <= (magnitude * 1e-12).max(1e-290);
+        let Extremes { min, max } = spread;
+        let magnitude = min.abs().max(max.abs());
+        let is_flat = max - min <= (magnitude * 1e-12).max(1e-290);
         let room = match spacing {
-            _ if !is_flat => (greatest - least) * margin,
+            _ if !is_flat => (max - min) * margin,
             Spacing::Linear if magnitude > 1e-280 => magnitude / 10.0,
             _ => 1.0,
         };
-        Some(Self { spacing, low: least - room, high: greatest + room })
+        Some(Self { spacing, low: min - room, high: max + room })
     }
 
     pub fn position(&self, spread: f64) -> f64 {
@@ -165,10 +165,10 @@ impl Scale {
 
 /// Multiples of 1, 2 or 5 times a power of ten, each with its label.
 fn round_numbers(low: f64, high: f64) -> Vec<(f64, String)> {
-    let least_step = (high - low) / MAX_TICKS;
-    let unit = 10f64.powf(least_step.log10().floor());
+    let min_step = (high - low) / MAX_TICKS;
+    let unit = 10f64.powf(min_step.log10().floor());
     let steps = [1.0, 2.0, 5.0].map(|factor| factor * unit);
-    let step = steps.into_iter().find(|&step| step >= least_step).unwrap_or(10.0 * unit);
+    let step = steps.into_iter().find(|&step| step >= min_step).unwrap_or(10.0 * unit);
     if !step.is_normal() {
         return Vec::new();
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::layout::{COLUMNS, ROWS, quantity};
 use super::records::{Numbers, Record, Records};
 use super::ruler::{Extremes, Scale, Spacing};
-use super::timeline::Timeline;
+use super::timeline::TimeAxis;
 use crate::base::Result;
 use crate::dataset::{Dataset, Variable};
 
@@ -27,14 +27,14 @@ pub struct Spectrogram {
 }
 
 /// Where the components lie: at their indexes, or at the values of another variable.
-enum Table {
+enum BinTable {
     Fixed(Vec<f64>),
     ByRecord(Numbers),
 }
 
 /// What a record of a table holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Holds {
+enum BinForm {
     Centres,
     /// All lower edges, and then all upper ones.
     EdgeRows,
@@ -43,8 +43,8 @@ enum Holds {
 }
 
 struct Rows {
-    table: Table,
-    holds: Holds,
+    table: BinTable,
+    holds: BinForm,
     scale: Scale,
     caption: String,
 }
@@ -66,7 +66,7 @@ impl Spectrogram {
 }
 
 fn spacing_of(all: Extremes, positive: Extremes, declared: Option<Spacing>) -> Spacing {
-    let is_wide = all.least >= 0.0 && positive.greatest > WIDE * positive.least;
+    let is_wide = all.min >= 0.0 && positive.max > WIDE * positive.min;
     match declared {
         _ if positive.is_empty() => Spacing::Linear,
         Some(spacing) => spacing,
@@ -81,19 +81,19 @@ fn colour_scale(cells: &[f64], declared: Option<Spacing>) -> Option<Scale> {
     let spacing = spacing_of(shown, Extremes::of(positive.iter().copied()), declared);
     if spacing == Spacing::Log {
         let faint = (positive.len() as f64 * FAINTEST) as usize;
-        shown.least = *positive.select_nth_unstable_by(faint, f64::total_cmp).1;
+        shown.min = *positive.select_nth_unstable_by(faint, f64::total_cmp).1;
     }
-    let [least, greatest] = [shown.least, shown.greatest].map(|value| spacing.spread(value));
-    Scale::around(spacing, Extremes { least, greatest }, 0.0)
+    let [min, max] = [shown.min, shown.max].map(|value| spacing.spread(value));
+    Scale::around(spacing, Extremes { min, max }, 0.0)
 }
 
 impl Rows {
     fn of_indexes(components: usize) -> Self {
-        let edges = Extremes { least: -0.5, greatest: components as f64 - 0.5 };
+        let edges = Extremes { min: -0.5, max: components as f64 - 0.5 };
         Self {
-            table: Table::Fixed((0..components).map(|index| index as f64).collect()),
+            table: BinTable::Fixed((0..components).map(|index| index as f64).collect()),
             scale: Scale::around(Spacing::Linear, edges, 0.0).expect("there are components"),
-            holds: Holds::Centres,
+            holds: BinForm::Centres,
             caption: "index".into(),
         }
     }
@@ -103,9 +103,9 @@ impl Rows {
         let dimension = variable.dims.iter().position(|&size| size > 1).unwrap_or(0);
         let (table, holds) =
             match (dataset.scale(variable, dimension), dataset.edges(variable, dimension)) {
-                (Some(centres), _) => (centres, Holds::Centres),
-                (_, Some(edges)) if edges.dims[0] == 2 => (edges, Holds::EdgeRows),
-                (_, Some(edges)) => (edges, Holds::EdgePairs),
+                (Some(centres), _) => (centres, BinForm::Centres),
+                (_, Some(edges)) if edges.dims[0] == 2 => (edges, BinForm::EdgeRows),
+                (_, Some(edges)) => (edges, BinForm::EdgePairs),
                 (None, None) => return Ok(None),
             };
         let numbers = Numbers::of(&table)?;
@@ -116,8 +116,8 @@ impl Rows {
         let Some(scale) = survey.scale(holds, spacing) else { return Ok(None) };
         let caption = quantity(dataset, &table)?;
         let table = match survey.varies {
-            false => Table::Fixed(survey.widest),
-            true if is_in_step => Table::ByRecord(numbers),
+            false => BinTable::Fixed(survey.widest),
+            true if is_in_step => BinTable::ByRecord(numbers),
             true => return Ok(None),
         };
         Ok(Some(Self { table, holds, scale, caption }))
@@ -145,8 +145,8 @@ impl Survey {
                 }
                 survey.varies |= !survey.widest.is_empty();
                 let own = Extremes::of(record.iter().copied());
-                if own.greatest - own.least >= widest_span {
-                    widest_span = own.greatest - own.least;
+                if own.max - own.min >= widest_span {
+                    widest_span = own.max - own.min;
                     survey.widest = record.into();
                 }
                 record.iter().for_each(|&value| survey.add(value));
@@ -164,18 +164,18 @@ impl Survey {
 
     /// From the lowest bin's lower edge to the highest one's upper edge. Tables that alternate
     /// would leave a comb there, so a table that varies ends at its bins' centres.
-    fn scale(&self, holds: Holds, spacing: Spacing) -> Option<Scale> {
+    fn scale(&self, holds: BinForm, spacing: Spacing) -> Option<Scale> {
         let bins = holds.bins(&self.widest, spacing);
         let (lowest, highest) = (bins.first()?, bins.last()?);
         if lowest.centre == highest.centre {
             return None;
         }
         let centres = if spacing == Spacing::Log { self.positive } else { self.all };
-        let (least, greatest) = match self.varies {
-            true => (spacing.spread(centres.least), spacing.spread(centres.greatest)),
+        let (min, max) = match self.varies {
+            true => (spacing.spread(centres.min), spacing.spread(centres.max)),
             false => (lowest.edges.start, highest.edges.end),
         };
-        Scale::around(spacing, Extremes { least, greatest }, 0.0)
+        Scale::around(spacing, Extremes { min, max }, 0.0)
     }
 }
 
@@ -190,7 +190,7 @@ struct Bin {
     edges: Range<f64>,
 }
 
-impl Holds {
+impl BinForm {
     /// The components that a table places, from the lowest.
     fn bins(self, table: &[f64], spacing: Spacing) -> Vec<Bin> {
         let count = table.len() / 2;
@@ -225,9 +225,9 @@ fn bins_around(table: &[f64], spacing: Spacing) -> Vec<Bin> {
     let mut centres: Vec<f64> = bins.iter().map(|bin| bin.centre).collect();
     centres.dedup();
     for bin in &mut bins {
-        let place = centres.partition_point(|&centre| centre < bin.centre);
-        let below = place.checked_sub(1).map(|below| bin.centre - centres[below]);
-        let above = centres.get(place + 1).map(|above| above - bin.centre);
+        let index = centres.partition_point(|&centre| centre < bin.centre);
+        let below = index.checked_sub(1).map(|below| bin.centre - centres[below]);
+        let above = centres.get(index + 1).map(|above| above - bin.centre);
         bin.edges.start -= below.or(above).unwrap_or(0.0) / 2.0;
         bin.edges.end += above.or(below).unwrap_or(0.0) / 2.0;
     }
@@ -257,7 +257,7 @@ impl Mean {
 struct Grid {
     cells: Vec<Mean>,
     scale: Scale,
-    holds: Holds,
+    holds: BinForm,
     /// Records that have the same table and columns are combined here, and painted together.
     waiting: Vec<Mean>,
     columns: Range<usize>,
@@ -266,23 +266,23 @@ struct Grid {
 }
 
 impl Grid {
-    fn new(scale: Scale, holds: Holds, components: usize) -> Self {
+    fn new(scale: Scale, holds: BinForm, components: usize) -> Self {
         let (cells, waiting) =
             (vec![Mean::default(); COLUMNS * ROWS], vec![Mean::default(); components]);
         Self { cells, scale, holds, waiting, columns: 0..0, table: Vec::new(), bins: Vec::new() }
     }
 
-    fn read(&mut self, records: &Records, timeline: Timeline, table: &Table) -> Result<()> {
+    fn read(&mut self, records: &Records, timeline: TimeAxis, table: &BinTable) -> Result<()> {
         for batch in records.batches() {
             let batch = batch?;
             let tables = match table {
-                Table::Fixed(_) => Vec::new(),
-                Table::ByRecord(numbers) => numbers.read(batch.records.clone())?,
+                BinTable::Fixed(_) => Vec::new(),
+                BinTable::ByRecord(numbers) => numbers.read(batch.records.clone())?,
             };
             for record in batch.iter() {
                 let own_table = match table {
-                    Table::Fixed(values) => values,
-                    Table::ByRecord(own) => {
+                    BinTable::Fixed(values) => values,
+                    BinTable::ByRecord(own) => {
                         &tables[record.number * own.components..][..own.components]
                     }
                 };
@@ -325,7 +325,7 @@ impl Grid {
     }
 }
 
-fn columns_of(record: &Record, timeline: Timeline) -> Range<usize> {
+fn columns_of(record: &Record, timeline: TimeAxis) -> Range<usize> {
     let column_of = |time| timeline.column(time, COLUMNS);
     let own = column_of(record.time());
     if record.neighbours().all(|time| column_of(time) == own) && record.neighbours().count() == 2 {

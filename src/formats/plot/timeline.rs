@@ -8,12 +8,12 @@ const HOUR: i64 = 60 * MINUTE;
 
 /// The first and the last time that are shown, in nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Timeline {
+pub struct TimeAxis {
     first: i64,
     last: i64,
 }
 
-impl Timeline {
+impl TimeAxis {
     /// A single instant is shown with a minute on either side.
     pub fn spanning(first: i64, last: i64) -> Self {
         if first < last {
@@ -47,11 +47,11 @@ impl Timeline {
     pub fn ruler(self) -> Ruler {
         // Labels with fractions of a second are wider.
         let is_fine = self.length() < 6 * SECOND as u64;
-        let most_ticks = if is_fine { 6 } else { 10 };
-        let least_step = self.length().div_ceil(most_ticks) as i64;
-        let ticks = match steps().find(|&step| step >= least_step) {
+        let max_ticks = if is_fine { 6 } else { 10 };
+        let min_step = self.length().div_ceil(max_ticks) as i64;
+        let ticks = match steps().find(|&step| step >= min_step) {
             Some(step) => self.every(step),
-            None => self.in_months(least_step / (30 * DAY)),
+            None => self.in_months(min_step / (30 * DAY)),
         };
         Ruler { ticks }
     }
@@ -72,9 +72,9 @@ impl Timeline {
         times.filter_map(tick).collect()
     }
 
-    fn in_months(self, least_step: i64) -> Vec<Tick> {
+    fn in_months(self, min_step: i64) -> Vec<Tick> {
         let steps = [1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200];
-        let step = steps.into_iter().find(|&step| step > least_step).unwrap_or(1200);
+        let step = steps.into_iter().find(|&step| step > min_step).unwrap_or(1200);
         let shown = if step < 12 { 0..7 } else { 0..4 };
         // All that datetime64 can hold.
         let months = (1677 * 12..2263 * 12).filter(|month| month % step == 0);

@@ -46,8 +46,8 @@ impl Chunks {
 
     /// Records in a chunk: a power of two, so that the chunks of all variables line up.
     fn records(&self) -> u64 {
-        let most = 1 << (CHUNK_BYTES / self.record_size()).max(1).ilog2();
-        self.array.variable.records.clamp(1, most)
+        let max = 1 << (CHUNK_BYTES / self.record_size()).max(1).ilog2();
+        self.array.variable.records.clamp(1, max)
     }
 
     pub fn count(&self) -> u64 {

@@ -8,7 +8,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::chunks::array_name;
-use super::pointers::{self, Pointer, Role};
+use super::pointers::{self, PointerRole, Reference};
 use crate::dataset::Variables;
 
 /// What an array's `.zattrs` says of its dimensions.
@@ -20,7 +20,7 @@ pub struct Dimensions {
 
 /// One dimension of one variable. 0 is the record axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Slot {
+struct Dimension {
     variable: usize,
     dimension: usize,
 }
@@ -40,21 +40,21 @@ enum Reason {
 }
 
 #[derive(Clone, Copy)]
-struct Name {
+struct GroupName {
     reason: Reason,
-    slot: Slot,
+    slot: Dimension,
 }
 
-struct Group {
-    name: Name,
-    slots: Vec<Slot>,
+struct JoinedGroup {
+    name: GroupName,
+    slots: Vec<Dimension>,
 }
 
 struct Groups<'a> {
     variables: &'a Variables,
-    groups: Vec<Group>,
-    /// For each variable and dimension, its group's place in `groups`.
-    places: Vec<Vec<usize>>,
+    groups: Vec<JoinedGroup>,
+    /// For each variable and dimension, its group's index in `groups`.
+    group_indexes: Vec<Vec<usize>>,
 }
 
 /// The dimensions of each variable, in their order.
@@ -67,7 +67,7 @@ pub fn of(variables: &Variables) -> Vec<Dimensions> {
     groups.join_uncertainties(&pointers);
     groups.join_the_rest(&pointers);
 
-    let mut all: Vec<_> = (0..variables.len()).map(|place| groups.dimensions_of(place)).collect();
+    let mut all: Vec<_> = (0..variables.len()).map(|index| groups.dimensions_of(index)).collect();
     for pointer in pointers.iter().filter(|pointer| groups.is_coordinate(pointer)) {
         let (own, name) = (&mut all[pointer.from], array_name(&variables[pointer.to]).to_string());
         let is_known = own.names.contains(&name) || own.coordinates.contains(&name);
@@ -79,62 +79,65 @@ pub fn of(variables: &Variables) -> Vec<Dimensions> {
     all
 }
 
-impl Pointer {
-    fn slots(&self) -> impl Iterator<Item = (Slot, Slot)> {
+impl Reference {
+    fn slots(&self) -> impl Iterator<Item = (Dimension, Dimension)> {
         self.dimensions.iter().map(|&(own, theirs)| {
-            let target = Slot { variable: self.to, dimension: theirs };
-            (Slot { variable: self.from, dimension: own }, target)
+            let target = Dimension { variable: self.to, dimension: theirs };
+            (Dimension { variable: self.from, dimension: own }, target)
         })
     }
 }
 
 impl<'a> Groups<'a> {
     fn new(variables: &'a Variables) -> Self {
-        let (mut groups, mut places) = (Vec::new(), Vec::new());
+        let (mut groups, mut group_indexes) = (Vec::new(), Vec::new());
         for (variable, schema) in variables.iter().enumerate() {
             let first = groups.len();
             for dimension in 0..=schema.dims.len() {
-                let slot = Slot { variable, dimension };
-                groups.push(Group { name: Name { reason: Reason::Own, slot }, slots: vec![slot] });
+                let slot = Dimension { variable, dimension };
+                groups.push(JoinedGroup {
+                    name: GroupName { reason: Reason::Own, slot },
+                    slots: vec![slot],
+                });
             }
-            places.push((first..groups.len()).collect());
+            group_indexes.push((first..groups.len()).collect());
         }
-        Self { variables, groups, places }
+        Self { variables, groups, group_indexes }
     }
 
-    fn place(&self, slot: Slot) -> usize {
-        self.places[slot.variable][slot.dimension]
+    fn group_index(&self, slot: Dimension) -> usize {
+        self.group_indexes[slot.variable][slot.dimension]
     }
 
-    fn name(&self, slot: Slot) -> Name {
-        self.groups[self.place(slot)].name
+    fn name(&self, slot: Dimension) -> GroupName {
+        self.groups[self.group_index(slot)].name
     }
 
     /// Names a slot's group after it, unless the group has as good a name.
-    fn offer_name(&mut self, slot: Slot, reason: Reason) {
+    fn offer_name(&mut self, slot: Dimension, reason: Reason) {
         if reason < self.name(slot).reason {
-            let place = self.place(slot);
-            self.groups[place].name = Name { reason, slot };
+            let index = self.group_index(slot);
+            self.groups[index].name = GroupName { reason, slot };
         }
     }
 
     /// Joins two groups under the better name, or else the first's, unless some array has both.
     /// Says whether they are one group now.
-    fn join(&mut self, first: Slot, second: Slot) -> bool {
-        let (mut kept, mut emptied) = (self.place(first), self.place(second));
+    fn join(&mut self, first: Dimension, second: Dimension) -> bool {
+        let (mut kept, mut emptied) = (self.group_index(first), self.group_index(second));
         if kept == emptied {
             return true;
         }
         if self.groups[kept].slots.len() < self.groups[emptied].slots.len() {
             std::mem::swap(&mut kept, &mut emptied);
         }
-        let has_both = |slot: &Slot| self.places[slot.variable].contains(&kept);
+        let has_both = |slot: &Dimension| self.group_indexes[slot.variable].contains(&kept);
         if self.groups[emptied].slots.iter().any(has_both) {
             return false;
         }
         let name = std::cmp::min_by_key(self.name(first), self.name(second), |name| name.reason);
         for slot in std::mem::take(&mut self.groups[emptied].slots) {
-            self.places[slot.variable][slot.dimension] = kept;
+            self.group_indexes[slot.variable][slot.dimension] = kept;
             self.groups[kept].slots.push(slot);
         }
         self.groups[kept].name = name;
@@ -143,56 +146,57 @@ impl<'a> Groups<'a> {
 
     fn join_time_axes(&mut self) {
         for (variable, schema) in self.variables.iter().enumerate() {
-            if let Some(axis) = self.variables.place_of_axis(schema) {
-                let axis = Slot { variable: axis, dimension: 0 };
+            if let Some(axis) = self.variables.index_of_axis(schema) {
+                let axis = Dimension { variable: axis, dimension: 0 };
                 self.offer_name(axis, Reason::Scale);
-                self.join(axis, Slot { variable, dimension: 0 });
+                self.join(axis, Dimension { variable, dimension: 0 });
             }
         }
     }
 
     /// Joins the dimensions that name one variable as the same REPRESENTATION_n.
-    fn join_representations(&mut self, pointers: &[Pointer]) {
+    fn join_representations(&mut self, pointers: &[Reference]) {
         let mut coordinates = HashMap::default();
-        for role in [Role::Labels, Role::Scale] {
+        for role in [PointerRole::Labels, PointerRole::Scale] {
             let exact = pointers.iter().filter(|one| one.role == role && one.is_exact);
             coordinates.extend(exact.map(|one| ((one.from, one.number), one.to)));
         }
         let mut firsts = HashMap::default();
-        for pointer in pointers.iter().filter(|one| one.role == Role::Representation) {
+        for pointer in pointers.iter().filter(|one| one.role == PointerRole::Representation) {
             let sizes = &self.variables[pointer.from].dims;
             let Some(dimension) =
                 pointer.number.filter(|number| (1..=sizes.len()).contains(number))
             else {
                 continue;
             };
-            let own = Slot { variable: pointer.from, dimension };
+            let own = Dimension { variable: pointer.from, dimension };
             let coordinate = coordinates.get(&(pointer.from, pointer.number));
             let key = (pointer.to, dimension, sizes[dimension - 1]);
             let (first, shared) = firsts.entry(key).or_insert((own, None));
             let clashes = coordinate.is_some_and(|own| *shared.get_or_insert(own) != own);
             if self.join(*first, own) && clashes {
-                let (group, slot) = (self.place(own), Slot { variable: pointer.to, dimension });
-                self.groups[group].name = Name { reason: Reason::Shared, slot };
+                let (group, slot) =
+                    (self.group_index(own), Dimension { variable: pointer.to, dimension });
+                self.groups[group].name = GroupName { reason: Reason::Shared, slot };
             }
         }
     }
 
     /// Gives each dimension its DEPEND_n or else its labels, which also name it.
-    fn join_coordinates(&mut self, pointers: &[Pointer]) {
+    fn join_coordinates(&mut self, pointers: &[Reference]) {
         let variables = self.variables;
-        let is_constant = |place: usize| !variables[place].has_record_axis();
+        let is_constant = |index: usize| !variables[index].has_record_axis();
         let exact = |role| pointers.iter().filter(move |one| one.role == role && one.is_exact);
-        let targets = exact(Role::Scale).chain(exact(Role::Labels));
+        let targets = exact(PointerRole::Scale).chain(exact(PointerRole::Labels));
         let targets = targets.filter(|one| one.to != one.from && is_constant(one.to));
         // One of these keeps its own name for its dimension, whatever it points to.
         let coordinates: HashSet<usize> = targets.map(|one| one.to).collect();
         let mut settled = HashSet::default();
-        for pointer in exact(Role::Scale).chain(exact(Role::Labels)) {
+        for pointer in exact(PointerRole::Scale).chain(exact(PointerRole::Labels)) {
             let (own, target) = pointer.slots().next().expect("an exact pointer has a dimension");
             let reason = match (pointer.role, is_constant(pointer.to)) {
-                (Role::Scale, true) => Reason::Scale,
-                (Role::Scale, false) => Reason::Table,
+                (PointerRole::Scale, true) => Reason::Scale,
+                (PointerRole::Scale, false) => Reason::Table,
                 (_, true) => Reason::Labels,
                 (_, false) => continue,
             };
@@ -208,12 +212,12 @@ impl<'a> Groups<'a> {
     }
 
     /// Uncertainties are for arithmetic, so only another time axis keeps one apart.
-    fn join_uncertainties(&mut self, pointers: &[Pointer]) {
+    fn join_uncertainties(&mut self, pointers: &[Reference]) {
         let mut taken = HashSet::default();
-        for pointer in pointers.iter().filter(|pointer| pointer.role == Role::Uncertainty) {
+        for pointer in pointers.iter().filter(|pointer| pointer.role == PointerRole::Uncertainty) {
             let is_first = taken.insert(pointer.to);
             for (own, target) in pointer.slots() {
-                let is_joined = self.place(own) == self.place(target);
+                let is_joined = self.group_index(own) == self.group_index(target);
                 // An uncertainty's own labels give way to those of its variable.
                 let gives_way = is_first && self.name(target).reason != Reason::Scale;
                 let clashes = !is_joined && !gives_way && self.would_mislabel(own, target);
@@ -227,12 +231,12 @@ impl<'a> Groups<'a> {
         }
     }
 
-    fn join_the_rest(&mut self, pointers: &[Pointer]) {
+    fn join_the_rest(&mut self, pointers: &[Reference]) {
         for pointer in pointers {
             for (own, target) in pointer.slots() {
                 let theirs = self.name(target);
                 let names_only_itself = theirs.reason == Reason::Labels && theirs.slot == target;
-                let are_its_labels = pointer.role == Role::Labels && names_only_itself;
+                let are_its_labels = pointer.role == PointerRole::Labels && names_only_itself;
                 let is_unlabelled = self.name(own).reason != Reason::Labels;
                 if are_its_labels && is_unlabelled || !self.would_mislabel(own, target) {
                     self.join(own, target);
@@ -242,18 +246,19 @@ impl<'a> Groups<'a> {
     }
 
     /// Whether one group has an index of its own, and the other any coordinate of its own.
-    fn would_mislabel(&self, first: Slot, second: Slot) -> bool {
+    fn would_mislabel(&self, first: Dimension, second: Dimension) -> bool {
         let (first, second) = (self.name(first).reason, self.name(second).reason);
         first.min(second) <= Reason::Labels && first.max(second) <= Reason::Table
     }
 
     /// Whether the target is a table or labels, and the variable has all its dimensions.
-    fn is_coordinate(&self, pointer: &Pointer) -> bool {
+    fn is_coordinate(&self, pointer: &Reference) -> bool {
         let target = &self.variables[pointer.to];
         let first = if target.has_record_axis() { 0 } else { 1 };
-        let own = &self.places[pointer.from];
-        let is_within = self.places[pointer.to][first..].iter().all(|place| own.contains(place));
-        let has_role = matches!(pointer.role, Role::Scale | Role::Labels);
+        let own = &self.group_indexes[pointer.from];
+        let is_within =
+            self.group_indexes[pointer.to][first..].iter().all(|index| own.contains(index));
+        let has_role = matches!(pointer.role, PointerRole::Scale | PointerRole::Labels);
         has_role && target.dims.len() == 1 && pointer.to != pointer.from && is_within
     }
 
@@ -261,12 +266,12 @@ impl<'a> Groups<'a> {
         let schema = &self.variables[variable];
         let first = if schema.has_record_axis() { 0 } else { 1 };
         let last = if schema.is_axis() { 0 } else { schema.dims.len() };
-        let slots = (first..=last).map(|dimension| Slot { variable, dimension });
+        let slots = (first..=last).map(|dimension| Dimension { variable, dimension });
         let names = slots.map(|slot| self.spell(self.name(slot))).collect();
         Dimensions { names, coordinates: Vec::new() }
     }
 
-    fn spell(&self, Name { reason, slot }: Name) -> String {
+    fn spell(&self, GroupName { reason, slot }: GroupName) -> String {
         let variable = &self.variables[slot.variable];
         let name = match (reason, slot.dimension) {
             (Reason::Scale | Reason::Labels, _) => return array_name(variable).into(),
@@ -274,6 +279,6 @@ impl<'a> Groups<'a> {
             (_, dimension) => format!("{}_dim{dimension}", variable.stem),
         };
         // xarray would take an array of that name for the dimension's coordinate.
-        if self.variables.place_of_stem(&name).is_some() { name + "@" } else { name }
+        if self.variables.index_of_stem(&name).is_some() { name + "@" } else { name }
     }
 }

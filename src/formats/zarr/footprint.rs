@@ -13,10 +13,10 @@ pub struct Footprint {
     /// Of each array: a hash of its type, record shape and fill value, and its length.
     arrays: HashMap<Arc<str>, (Id, u64)>,
     /// The files that give records, if it is a merge.
-    sources: Option<Vec<Source>>,
+    sources: Option<Vec<FileFootprint>>,
 }
 
-struct Source {
+struct FileFootprint {
     name: Id,
     records_by_axis: Vec<u64>,
     dropped: u64,
@@ -35,14 +35,15 @@ impl Footprint {
             );
             (variable.stem.clone(), (Id::of(form), variable.records))
         });
-        let source = |facts: &SourceRecords| Source {
-            name: Id::of(&facts.file),
-            records_by_axis: facts.records_by_axis.clone(),
-            dropped: facts.dropped,
-            times: facts.times,
+        let source = |records: &SourceRecords| FileFootprint {
+            name: Id::of(&records.file),
+            records_by_axis: records.records_by_axis.clone(),
+            dropped: records.dropped,
+            times: records.times,
         };
         let sources = dataset.schema.sources.as_ref();
-        let giving = sources.map(|all| all.iter().filter(|facts| facts.records > 0).map(source));
+        let giving =
+            sources.map(|all| all.iter().filter(|records| records.records > 0).map(source));
         Self { arrays: arrays.collect(), sources: giving.map(Iterator::collect) }
     }
 
@@ -55,7 +56,7 @@ impl Footprint {
         let has_changed = |(stem, (form, records)): (&Arc<str>, &(Id, u64))| {
             new.arrays.get(stem).is_some_and(|(now, length)| now != form || length < records)
         };
-        let stays = |(index, old): (usize, &Source)| {
+        let stays = |(index, old): (usize, &FileFootprint)| {
             let is_last = index + 1 == old_sources.len();
             new_sources.get(index).is_some_and(|now| old.is_as(now) || is_last && old.begins(now))
         };
@@ -63,7 +64,7 @@ impl Footprint {
     }
 }
 
-impl Source {
+impl FileFootprint {
     /// Whether it is the same file, or another version of it, with as many records.
     fn is_as(&self, now: &Self) -> bool {
         let is_same_file = self.name == now.name || self.times == now.times;

@@ -5,7 +5,7 @@ use crate::dataset::Variables;
 
 /// What the variable that is named is to the one that names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum PointerRole {
     /// DEPEND_n, for n from 1.
     Scale,
     Labels,
@@ -17,11 +17,11 @@ pub enum Role {
     Other,
 }
 
-pub struct Pointer {
-    /// The places of the two variables.
+pub struct Reference {
+    /// The indexes of the two variables.
     pub from: usize,
     pub to: usize,
-    pub role: Role,
+    pub role: PointerRole,
     /// The number at the end of the attribute's name.
     pub number: Option<usize>,
     /// Whether the target has one dimension, as long as the one that the attribute's name gives.
@@ -31,28 +31,28 @@ pub struct Pointer {
 }
 
 /// An attribute's role, and the number at the end of its name.
-fn role_of(attribute: &str) -> Option<(Role, Option<usize>)> {
+fn role_of(attribute: &str) -> Option<(PointerRole, Option<usize>)> {
     let numbered = attribute.rsplit_once('_');
     let numbered = numbered.and_then(|(prefix, number)| Some((prefix, number.parse().ok()?)));
     let role = match numbered {
-        Some(("DEPEND", 0)) => Role::Other,
-        Some(("DEPEND", _)) => Role::Scale,
-        Some(("LABL_PTR" | "LABEL", _)) => Role::Labels,
-        Some(("REPRESENTATION", _)) => Role::Representation,
+        Some(("DEPEND", 0)) => PointerRole::Other,
+        Some(("DEPEND", _)) => PointerRole::Scale,
+        Some(("LABL_PTR" | "LABEL", _)) => PointerRole::Labels,
+        Some(("REPRESENTATION", _)) => PointerRole::Representation,
         // What a virtual variable is computed from need not be laid out as it is.
         Some(("COMPONENT", _)) => return None,
         _ => match attribute {
             "DELTA_PLUS_VAR" | "DELTA_MINUS_VAR" | "DELTA_PLUS" | "DELTA_MINUS"
-            | "ABSOLUTE_ERROR" | "RELATIVE_ERROR" => Role::Uncertainty,
-            _ if is_pointer(attribute) && attribute != "V_PARENT" => Role::Other,
+            | "ABSOLUTE_ERROR" | "RELATIVE_ERROR" => PointerRole::Uncertainty,
+            _ if is_pointer(attribute) && attribute != "V_PARENT" => PointerRole::Other,
             _ => return None,
         },
     };
     Some((role, numbered.map(|(_, number)| number)))
 }
 
-/// All pointers, by the place of their variable and then by their dimension.
-pub fn all(variables: &Variables) -> Vec<Pointer> {
+/// All pointers, by the index of their variable and then by their dimension.
+pub fn all(variables: &Variables) -> Vec<Reference> {
     let mut pointers = Vec::new();
     for (from, variable) in variables.iter().enumerate() {
         let mut own = Vec::new();
@@ -60,7 +60,7 @@ pub fn all(variables: &Variables) -> Vec<Pointer> {
             if let Some((role, number)) = role_of(&attribute.name)
                 && let Some(to) = variables.target(variable, &attribute.name)
             {
-                own.push(Pointer::between(variables, from, to, role, number));
+                own.push(Reference::between(variables, from, to, role, number));
             }
         }
         own.sort_by_key(|pointer| pointer.number);
@@ -69,12 +69,12 @@ pub fn all(variables: &Variables) -> Vec<Pointer> {
     pointers
 }
 
-impl Pointer {
+impl Reference {
     fn between(
         variables: &Variables,
         from: usize,
         to: usize,
-        role: Role,
+        role: PointerRole,
         number: Option<usize>,
     ) -> Self {
         let (source, target) = (&variables[from], &variables[to]);

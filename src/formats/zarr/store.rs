@@ -103,17 +103,17 @@ impl ZarrStore {
         Ok(self.warnings.get_or_init(|| warnings))
     }
 
-    pub fn place_of_array(&self, name: &str) -> Option<usize> {
+    pub fn index_of_array(&self, name: &str) -> Option<usize> {
         let variables = &self.dataset.schema.variables;
-        let unescaped = || variables.place_of_stem(&name.replace("%2E", "."));
-        let place = variables.place_of_stem(name).or_else(unescaped)?;
-        (array_name(&variables[place]) == name).then_some(place)
+        let unescaped = || variables.index_of_stem(&name.replace("%2E", "."));
+        let index = variables.index_of_stem(name).or_else(unescaped)?;
+        (array_name(&variables[index]) == name).then_some(index)
     }
 
     /// Each array's name, and how many chunks it has.
     pub fn chunk_counts(&self) -> impl Iterator<Item = (&str, u64)> {
         let variables = self.dataset.schema.variables.iter().enumerate();
-        variables.map(|(place, variable)| (array_name(variable), self.chunks(place).count()))
+        variables.map(|(index, variable)| (array_name(variable), self.chunks(index).count()))
     }
 
     pub fn group_names(&self) -> Vec<String> {
@@ -131,23 +131,23 @@ impl ZarrStore {
         Some(File::ZarrMetadata(self, part))
     }
 
-    pub fn array_names(&self, place: usize) -> Vec<String> {
-        let chunks = self.chunks(place);
+    pub fn array_names(&self, index: usize) -> Vec<String> {
+        let chunks = self.chunks(index);
         let names = (0..chunks.count()).map(|number| chunks.name(number));
         [ARRAY_LAYOUT, ATTRIBUTES].into_iter().map(String::from).chain(names).collect()
     }
 
-    pub fn array_file(&self, place: usize, name: &str) -> Option<File<'_>> {
+    pub fn array_file(&self, index: usize, name: &str) -> Option<File<'_>> {
         let part = match name {
-            ARRAY_LAYOUT => Part::Array(place),
-            ATTRIBUTES => Part::ArrayAttributes(place),
-            _ => return self.chunks(place).find(name),
+            ARRAY_LAYOUT => Part::Array(index),
+            ATTRIBUTES => Part::ArrayAttributes(index),
+            _ => return self.chunks(index).find(name),
         };
         Some(File::ZarrMetadata(self, part))
     }
 
-    fn chunks(&self, place: usize) -> Chunks {
-        Chunks::of(&self.dataset.variable(place))
+    fn chunks(&self, index: usize) -> Chunks {
+        Chunks::of(&self.dataset.variable(index))
     }
 
     pub fn metadata(&self, part: Part) -> Result<Json> {
@@ -157,17 +157,17 @@ impl ZarrStore {
             Part::Consolidated => {
                 json!({"metadata": self.all_metadata()?, "zarr_consolidated_format": 1})
             }
-            Part::Array(place) => self.chunks(place).layout(),
-            Part::ArrayAttributes(place) => self.array_attributes(place).into(),
+            Part::Array(index) => self.chunks(index).layout(),
+            Part::ArrayAttributes(index) => self.array_attributes(index).into(),
         })
     }
 
     fn all_metadata(&self) -> Result<Map<String, Json>> {
         let mut parts =
             vec![(GROUP.into(), Part::Group), (ATTRIBUTES.into(), Part::GroupAttributes)];
-        for (place, name) in self.dataset.schema.variables.iter().map(array_name).enumerate() {
-            parts.push((format!("{name}/{ARRAY_LAYOUT}"), Part::Array(place)));
-            parts.push((format!("{name}/{ATTRIBUTES}"), Part::ArrayAttributes(place)));
+        for (index, name) in self.dataset.schema.variables.iter().map(array_name).enumerate() {
+            parts.push((format!("{name}/{ARRAY_LAYOUT}"), Part::Array(index)));
+            parts.push((format!("{name}/{ATTRIBUTES}"), Part::ArrayAttributes(index)));
         }
         parts.into_iter().map(|(path, part)| Ok((path, self.metadata(part)?))).collect()
     }
@@ -183,11 +183,11 @@ impl ZarrStore {
         Ok(all)
     }
 
-    fn array_attributes(&self, place: usize) -> Map<String, Json> {
+    fn array_attributes(&self, index: usize) -> Map<String, Json> {
         let dimensions =
             self.dimensions.get_or_init(|| dimensions::of(&self.dataset.schema.variables));
-        let Dimensions { names, coordinates } = &dimensions[place];
-        let mut all = attributes::of_array(&self.chunks(place).array);
+        let Dimensions { names, coordinates } = &dimensions[index];
+        let mut all = attributes::of_array(&self.chunks(index).array);
         all.insert("_ARRAY_DIMENSIONS".into(), names.clone().into());
         if !coordinates.is_empty() {
             all.insert("coordinates".into(), coordinates.join(" ").into());

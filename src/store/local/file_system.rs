@@ -39,17 +39,16 @@ const LOCAL_TYPES: [u32; 21] = [
 
 static LOCALITIES: LazyLock<RwLock<HashMap<u64, Locality>>> = LazyLock::new(RwLock::default);
 
-/// How far away a device is. A file system that does not
-/// answer is taken to be far, which is only slower.
+/// A file system that does not answer is taken to be behind a network, which is only slower.
 pub fn locality(device: u64, ask: impl FnOnce() -> rustix::io::Result<StatFs>) -> Locality {
     if let Some(known) = LOCALITIES.read().get(&device) {
         return *known;
     }
     let Ok(answer) = ask() else { return Locality::Network };
-    let is_far = !LOCAL_TYPES.contains(&(answer.f_type as u32));
-    let locality = if is_far { Locality::Network } else { Locality::Local };
+    let is_network = !LOCAL_TYPES.contains(&(answer.f_type as u32));
+    let locality = if is_network { Locality::Network } else { Locality::Local };
     // The number of a device that is no disk can pass to a network mount at any time.
-    if is_far || major(device) != 0 {
+    if is_network || major(device) != 0 {
         LOCALITIES.write().insert(device, locality);
     }
     locality

@@ -59,9 +59,9 @@ pub struct LocalWatch {
     /// `None` if the kernel has no instance or watch left for us.
     number: Option<u64>,
     locality_of: fn(&Path, &Stat) -> Locality,
-    /// Each near directory, with its `stat` from before it was listed, if that was old enough.
-    near: Vec<(PathBuf, Option<Stat>)>,
-    has_far: bool,
+    /// Each local directory, with its `stat` from before it was listed, if that was old enough.
+    local: Vec<(PathBuf, Option<Stat>)>,
+    has_network: bool,
     /// When the last directory was added.
     renewed: Instant,
 }
@@ -73,7 +73,7 @@ impl LocalWatch {
             *instance = Instance::new().inspect_err(|_| warn_of_limit("max_user_instances")).ok();
         }
         let number = instance.as_mut().map(Instance::begin_watch);
-        Self { number, locality_of, near: Vec::new(), has_far: false, renewed: Instant::now() }
+        Self { number, locality_of, local: Vec::new(), has_network: false, renewed: Instant::now() }
     }
 
     fn end(&mut self) {
@@ -87,9 +87,9 @@ impl Watch for LocalWatch {
     fn add(&mut self, directory: &Path, stat: &Stat) {
         match (self.locality_of)(directory, stat) {
             Locality::Local => {
-                self.near.push((directory.into(), is_settled(stat).then_some(*stat)))
+                self.local.push((directory.into(), is_settled(stat).then_some(*stat)))
             }
-            Locality::Network => self.has_far = true,
+            Locality::Network => self.has_network = true,
         }
         if let Some(Err(errno)) = self.number.map(|number| add_directory(number, directory)) {
             if errno == Errno::NOSPC {
@@ -101,10 +101,10 @@ impl Watch for LocalWatch {
     }
 
     fn is_current(&self) -> bool {
-        if self.renewed.elapsed() >= if self.has_far { NETWORK_TRUST } else { LOCAL_TRUST } {
+        if self.renewed.elapsed() >= if self.has_network { NETWORK_TRUST } else { LOCAL_TRUST } {
             return false;
         }
-        let Some(number) = self.number else { return self.near.iter().all(is_unchanged) };
+        let Some(number) = self.number else { return self.local.iter().all(is_unchanged) };
         let mut instance = INSTANCE.lock();
         let instance = instance.as_mut().expect("a watch with a number has an instance");
         instance.drain();

@@ -18,7 +18,7 @@ use crate::store::memory::{Call, Event, MemoryStore};
 pub const CDF: &str = "/d/a.cdf";
 pub const JOURNAL: &str = "/d/.a.cdf.cdffs-journal";
 const ROOT: &Caller = &Caller::Daemon;
-/// The place of `B` in the fixtures, and the size of its records.
+/// The index of `B` in the fixtures, and the size of its records.
 const B: usize = 1;
 const RECORD: u64 = 12;
 

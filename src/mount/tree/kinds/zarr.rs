@@ -159,7 +159,7 @@ impl ZarrDirectory {
                 place.promised(visit, &directory, place.array.as_deref().unwrap_or(&name))?;
             // An array that is new to the process may still be looked at.
             promised = promised
-                .filter(|store| place.array.is_some() || store.place_of_array(&name).is_some());
+                .filter(|store| place.array.is_some() || store.index_of_array(&name).is_some());
         }
         let store = promised.map_or_else(|| place.current(visit, &directory), Ok)?;
         let mut folder = Folder::Zarr(store.clone());

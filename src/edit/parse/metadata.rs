@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde_json::Value as Json;
 
 use super::WrittenBytes;
-use super::attributes::{AttributeEditor, Scope};
-use super::document::{Keys, Node, text_of};
+use super::attributes::{AttributeEditor, AttributeScope};
+use super::document::{JsonNode, Keys, text_of};
 use super::seen::{JsonFile, SeenKeys};
 use crate::base::Result;
 use crate::cdf::Compression;
@@ -21,23 +21,23 @@ const FILE_KEYS: &[&str] = &["attributes", "attribute_types", "compression", "ch
 pub fn edit_variable<'a>(
     change: &mut Change<'a>,
     dataset: &'a Dataset,
-    place: usize,
+    index: usize,
     written: &WrittenBytes,
     seen: &SeenKeys,
 ) -> Result<()> {
-    let (cdf, variable) = (dataset.cdf()?, dataset.variable(place));
-    let form = &cdf.header.variables[place];
+    let (cdf, variable) = (dataset.cdf()?, dataset.variable(index));
+    let form = &cdf.header.variables[index];
     let file = JsonFile::new(cdf.snapshot.path(), format!("{}.json", variable.stem));
     let text = text_of(written)?;
     let fixed = FixedKeys { ours: variable_json::describe(&variable), file, seen };
     let keys = fixed.check(&text, VARIABLE_KEYS)?;
 
-    let scope = Scope::Variable { owner: form.owner, ty: form.ty };
+    let scope = AttributeScope::Variable { owner: form.owner, ty: form.ty };
     let shown = variable_attributes(&cdf.header, form);
     let changed = AttributeEditor { change, scope }.edit(&shown, &keys)?;
     // Records that were never written read as FILLVAL.
     let is_fill = |name: &String| name.trim_start_matches('_').eq_ignore_ascii_case("FILLVAL");
-    change.touched = changed.iter().any(is_fill).then_some(place);
+    change.touched = changed.iter().any(is_fill).then_some(index);
 
     let Some(&node) = keys.get("compression") else { return Ok(()) };
     let compression = compression_of(node)?;
@@ -49,7 +49,7 @@ pub fn edit_variable<'a>(
         values.to_vec(records.start * record_bytes..records.end * record_bytes)
     });
     let values = NewValues { records: variable.records, changed: Default::default(), source };
-    change.set_values(place, compression, values).map_err(|error| node.locate(error))
+    change.set_values(index, compression, values).map_err(|error| node.locate(error))
 }
 
 pub fn edit_file(
@@ -64,7 +64,7 @@ pub fn edit_file(
     let fixed = FixedKeys { ours: file_json::describe(dataset)?, file, seen };
     let keys = fixed.check(&text, FILE_KEYS)?;
 
-    AttributeEditor { change, scope: Scope::Global }
+    AttributeEditor { change, scope: AttributeScope::Global }
         .edit(&global_attributes(&cdf.header), &keys)?;
     if let Some(&node) = keys.get("compression") {
         change.set_file_compression(compression_of(node)?).map_err(|error| node.locate(error))?;
@@ -90,7 +90,7 @@ struct FixedKeys<'a> {
 impl FixedKeys<'_> {
     /// Gives all top-level keys, once those that are not `editable` are known to be unchanged.
     fn check<'t>(&self, text: &'t str, editable: &[&str]) -> Result<Keys<'t>> {
-        let members = Node::root(text)?.members("the file")?;
+        let members = JsonNode::root(text)?.members("the file")?;
         for (key, node) in members.iter().filter(|(key, _)| !editable.contains(&key.as_str())) {
             let problem = match self.ours.get(key) {
                 Some(ours) if node.means(ours) => continue,
@@ -107,7 +107,7 @@ impl FixedKeys<'_> {
     }
 }
 
-pub fn compression_of(node: Node) -> Result<Compression> {
+pub fn compression_of(node: JsonNode) -> Result<Compression> {
     let compression = node.string().and_then(|name| Compression::from_name(&name));
     compression.ok_or_else(|| {
         node.mistake("compression is none, gzip:1 to gzip:9, rle, huffman or adaptive-huffman")
