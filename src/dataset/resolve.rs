@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::masters::{self, MasterChoice};
 use super::merge::{self, Merge};
 use super::{Dataset, Mask, Sources, ViewPath, Warning};
-use crate::base::{Id, Result, ensure};
+use crate::base::{Result, ensure};
 use crate::file::Snapshot;
 use crate::store::{Caller, ResolvedPath};
 
@@ -50,22 +50,11 @@ pub fn viewable(sources: Sources, file: &ResolvedPath) -> Result<Arc<Dataset>> {
 }
 
 impl OpenedBase {
-    fn id(&self) -> Id {
-        match self {
-            Self::Cdf(own, choice) => own.id.with(choice.id(Snapshot::id)),
-            Self::Merge(merge) => merge.id,
-        }
-    }
-
-    fn version(&self) -> Id {
-        match self {
-            Self::Cdf(own, choice) => own.version.with(choice.id(Snapshot::version)),
-            Self::Merge(merge) => merge.version,
-        }
-    }
-
     fn view(&self, sources: Sources, path: ViewPath) -> Result<Arc<Dataset>> {
-        let id = self.id().with(path);
+        let id = match self {
+            Self::Cdf(own, choice) => own.id.with(choice.id(Snapshot::id)).with(path),
+            Self::Merge(merge) => merge.id.with(path),
+        };
         sources.metadata().get_or_make(id.with(sources.caller), || {
             let mut view = self.masked(sources.caller, path)?;
             if let Some(range) = path.range {
@@ -78,7 +67,11 @@ impl OpenedBase {
                 let unlimited = ViewPath { mask: Mask::Fill, ..path };
                 view.without_limits = Some(self.view(sources, unlimited)?);
             }
-            (view.id, view.version) = (id, self.version().with(path));
+            let version = match self {
+                Self::Cdf(own, choice) => own.version.with(choice.id(Snapshot::version)),
+                Self::Merge(merge) => merge.version,
+            };
+            (view.id, view.version) = (id, version.with(path));
             Ok(view)
         })
     }

@@ -12,14 +12,14 @@ use crate::dataset::{Dataset, Variable};
 use crate::time::iso::{self, Formatter, digits};
 
 #[derive(Clone, Copy)]
-enum FieldKind {
+enum Cell {
     Time,
     Number(Scalar),
     /// A string of this many bytes.
     Text(usize),
 }
 
-impl FieldKind {
+impl Cell {
     /// The bytes of a value, and of its field.
     fn sizes(self) -> (usize, usize) {
         match self {
@@ -35,7 +35,7 @@ impl FieldKind {
 pub struct CsvFile {
     variable: Variable,
     axis: Option<Variable>,
-    cell: FieldKind,
+    cell: Cell,
     header: String,
     line_bytes: u64,
 }
@@ -70,9 +70,9 @@ impl CsvFile {
         let variable = dataset.variable(index);
         let axis = dataset.axis_of(&variable);
         let cell = match variable.ty.scalar() {
-            _ if variable.is_time() => FieldKind::Time,
-            Scalar::Text => FieldKind::Text(variable.elements as usize),
-            scalar => FieldKind::Number(scalar),
+            _ if variable.is_time() => Cell::Time,
+            Scalar::Text => Cell::Text(variable.elements as usize),
+            scalar => Cell::Number(scalar),
         };
         let columns = variable.values_per_record();
         let time_bytes = if axis.is_some() { iso::WIDTH as u64 + 1 } else { 0 };
@@ -99,7 +99,7 @@ impl CsvFile {
         let Self { variable, axis, cell, header, line_bytes } = self;
         let times = axis.map(|axis| axis.stored_times());
         let values = match cell {
-            FieldKind::Time => variable.stored_times(),
+            Cell::Time => variable.stored_times(),
             _ => variable.values.clone(),
         };
         let id = values.id.with(("csv", times.as_ref().map(|times| times.id)));
@@ -124,7 +124,7 @@ struct CsvLines {
     times: Option<ContentRef>,
     values: ContentRef,
     record_bytes: u64,
-    cell: FieldKind,
+    cell: Cell,
     line_bytes: u64,
 }
 
@@ -164,29 +164,25 @@ impl CsvLines {
         let values = self.values.to_vec(first * self.record_bytes..end * self.record_bytes)?;
         let mut formatter = Formatter::default();
         match self.cell {
-            FieldKind::Number(Scalar::Real(4)) => {
-                self.write(&times, &values, out, |value, field| {
-                    write_f32(
-                        f32::from_le_bytes(value.try_into().expect(SIZED)),
-                        field.try_into().expect(SIZED),
-                    );
-                })
-            }
-            FieldKind::Number(Scalar::Real(_)) => {
-                self.write(&times, &values, out, |value, field| {
-                    write_f64(
-                        f64::from_le_bytes(value.try_into().expect(SIZED)),
-                        field.try_into().expect(SIZED),
-                    );
-                })
-            }
-            FieldKind::Number(scalar) => self.write(&times, &values, out, |value, field| {
+            Cell::Number(Scalar::Real(4)) => self.write(&times, &values, out, |value, field| {
+                write_f32(
+                    f32::from_le_bytes(value.try_into().expect(SIZED)),
+                    field.try_into().expect(SIZED),
+                );
+            }),
+            Cell::Number(Scalar::Real(_)) => self.write(&times, &values, out, |value, field| {
+                write_f64(
+                    f64::from_le_bytes(value.try_into().expect(SIZED)),
+                    field.try_into().expect(SIZED),
+                );
+            }),
+            Cell::Number(scalar) => self.write(&times, &values, out, |value, field| {
                 write_integer(scalar.read(value), field)
             }),
-            FieldKind::Time => self.write(&times, &values, out, |value, field| {
+            Cell::Time => self.write(&times, &values, out, |value, field| {
                 formatter.write(i64::from_le_bytes(value.try_into().expect(SIZED)), field);
             }),
-            FieldKind::Text(_) => self.write(&times, &values, out, write_text),
+            Cell::Text(_) => self.write(&times, &values, out, write_text),
         }
         Ok(())
     }

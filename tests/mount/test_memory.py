@@ -1,6 +1,7 @@
 """The daemon stays within the memory that docs/running.md states."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -61,3 +62,28 @@ def test_a_long_merge_takes_a_few_kib_for_each_file(archive):
 
     # Up to 24 MiB of headers and indexes are kept besides.
     assert growth(archive, read_merge) < 24 * MIB + 4000 * 4096
+
+
+def test_open_plots_hold_no_memory_outside_the_cache(archive):
+    """Each picture has 484,000 bytes."""
+    build.series(archive / "a.cdf", build.tt2000("2019-03-01", 10), B=build.field(10))
+
+    def hold_all_open(point):
+        with ExitStack() as stack:
+            names = (f"a.cdf/@..{year}/@plot/B.png" for year in range(2020, 2170))
+            plots = [stack.enter_context((point / name).open("rb")) for name in names]
+            # The first has long been evicted, and is drawn again.
+            assert plots[0].read() == plots[-1].read()
+
+    assert growth(archive, hold_all_open) < 40 * MIB
+
+
+def test_the_widest_plots_are_drawn_one_at_a_time(archive):
+    values = {f"B{number}": np.ones((2, 1 << 20), "f4") for number in range(8)}
+    build.series(archive / "a.cdf", build.tt2000("2019-03-01", 2), **values)
+
+    def draw_all(point):
+        with ThreadPoolExecutor(8) as pool:
+            assert all(pool.map(Path.read_bytes, (point / "a.cdf/@plot").iterdir()))
+
+    assert growth(archive, draw_all) < 160 * MIB

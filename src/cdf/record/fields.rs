@@ -185,35 +185,26 @@ impl Field<'_> for u64 {
     }
 }
 
-impl Field<'_> for FileOffset {
-    fn size(dialect: Dialect) -> u64 {
-        u64::size(dialect)
-    }
+/// A number with a type of its own lies in the file as the number does.
+macro_rules! wrapped_fields {
+    ($($name:ident($number:ty)),*) => {$(
+        impl Field<'_> for $name {
+            fn size(dialect: Dialect) -> u64 {
+                <$number>::size(dialect)
+            }
 
-    #[inline]
-    fn read(from: &mut FieldReader) -> Self {
-        Self(from.read())
-    }
+            #[inline]
+            fn read(from: &mut FieldReader) -> Self {
+                Self(from.read())
+            }
 
-    fn write(&self, to: &mut FieldWriter) {
-        to.write(&self.0);
-    }
+            fn write(&self, to: &mut FieldWriter) {
+                to.write(&self.0);
+            }
+        }
+    )*};
 }
-
-impl Field<'_> for RecordNo {
-    fn size(dialect: Dialect) -> u64 {
-        i32::size(dialect)
-    }
-
-    #[inline]
-    fn read(from: &mut FieldReader) -> Self {
-        Self(from.read())
-    }
-
-    fn write(&self, to: &mut FieldWriter) {
-        to.write(&self.0);
-    }
-}
+wrapped_fields!(FileOffset(u64), RecordNo(i32));
 
 /// A name, with whatever follows the NUL that ends it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

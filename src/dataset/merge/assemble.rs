@@ -115,7 +115,9 @@ impl Merge {
             };
             Ok(variables[index].description.clone())
         };
-        let unifier = Unifier::new(&self.caller, &self.plan, &table, mask, strictness, &mut notes);
+        let (caller, plan, misfits) = (&self.caller, &self.plan, Default::default());
+        let unifier =
+            Unifier { caller, plan, table: &table, mask, strictness, notes: &mut notes, misfits };
         let variables = unifier.unify_all(&suspects, describe)?;
 
         let id = self.id.with((mask, strictness));

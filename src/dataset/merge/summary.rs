@@ -13,7 +13,7 @@ use crate::base::{Id, Result};
 use crate::catalogue::choice::Condition;
 use crate::catalogue::order::TIMES_AT_ONCE;
 use crate::catalogue::span::{END_TIMES, Ends, Moment};
-use crate::cdf::{Header, Number};
+use crate::cdf::Number;
 use crate::dataset::axes::check_length;
 use crate::dataset::leap_second_warning;
 use crate::dataset::master::{Master, Origin};
@@ -63,40 +63,36 @@ impl Summary {
             let header = snapshot.header_with(caller, is_deciding)?;
             snapshot.forget_outline();
             let layout = FileLayout::shared(&snapshot.cache().metadata, &header, master)?;
-            let mut summary = Self::of_header(snapshot.clone(), &header, layout, master);
-            let all = 0..header.variables.len();
-            summary.warning = leap_second_warning(caller, &snapshot, &header, all)?;
+            let stored = layout.origins.iter().map(|origin| match *origin {
+                Origin::File(number) | Origin::Refilled(number, _) => {
+                    let storage = header.storage_like(number, &layout.storages[number]);
+                    StoredVariable { snapshot: snapshot.clone(), number, storage }
+                }
+                Origin::Master(number) => {
+                    master.expect("it made the layout").stored[number].clone()
+                }
+            });
+            let mut summary = Self {
+                stored: stored.collect(),
+                warning: leap_second_warning(
+                    caller,
+                    &snapshot,
+                    &header,
+                    0..header.variables.len(),
+                )?,
+                snapshot: snapshot.clone(),
+                layout,
+                axes: Vec::new(),
+                constants: Vec::new(),
+                damaged: BTreeMap::new(),
+                problems: header.damage.clone(),
+                is_multi_file: header.multi_file,
+            };
             summary.check_indexes(caller)?;
             summary.read_axes(caller)?;
             summary.read_constants(caller)?;
             Ok(summary)
         })
-    }
-
-    fn of_header(
-        snapshot: Arc<Snapshot>,
-        header: &Header,
-        layout: Arc<FileLayout>,
-        master: Option<&Master>,
-    ) -> Self {
-        let stored = layout.origins.iter().map(|origin| match *origin {
-            Origin::File(number) | Origin::Refilled(number, _) => {
-                let storage = header.storage_like(number, &layout.storages[number]);
-                StoredVariable { snapshot: snapshot.clone(), number, storage }
-            }
-            Origin::Master(number) => master.expect("it made the layout").stored[number].clone(),
-        });
-        Self {
-            stored: stored.collect(),
-            snapshot,
-            layout,
-            axes: Vec::new(),
-            constants: Vec::new(),
-            damaged: BTreeMap::new(),
-            problems: header.damage.clone(),
-            warning: None,
-            is_multi_file: header.multi_file,
-        }
     }
 
     /// Reads the indexes that may well be damaged. It does so behind a network too, so that the

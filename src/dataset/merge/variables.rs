@@ -30,34 +30,23 @@ pub struct Unified {
 
 /// How a file fails to match a variable's axis.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Misfit {
+pub enum Misfit {
     Lacking,
     Uneven,
 }
 
 pub struct Unifier<'a> {
-    caller: &'a Caller,
-    plan: &'a MergePlan,
-    table: &'a ColumnTable<'a>,
-    mask: Mask,
-    strictness: Strictness,
-    notes: &'a mut Notes,
-    /// The names of the variables, by the groups of files in which they do not fit.
-    misfits: BTreeMap<(Misfit, Vec<usize>), Vec<Arc<str>>>,
+    pub caller: &'a Caller,
+    pub plan: &'a MergePlan,
+    pub table: &'a ColumnTable<'a>,
+    pub mask: Mask,
+    pub strictness: Strictness,
+    pub notes: &'a mut Notes,
+    /// The names of the variables so far, by the groups of files in which they do not fit.
+    pub misfits: BTreeMap<(Misfit, Vec<usize>), Vec<Arc<str>>>,
 }
 
-impl<'a> Unifier<'a> {
-    pub fn new(
-        caller: &'a Caller,
-        plan: &'a MergePlan,
-        table: &'a ColumnTable<'a>,
-        mask: Mask,
-        strictness: Strictness,
-        notes: &'a mut Notes,
-    ) -> Self {
-        Self { caller, plan, table, mask, strictness, notes, misfits: BTreeMap::new() }
-    }
-
+impl Unifier<'_> {
     /// `suspects` are the files whose damage becomes fill. `describe` gives a variable in one file
     /// with all its attributes.
     pub fn unify_all(

@@ -29,8 +29,7 @@ pub fn edit_variable<'a>(
     let form = &cdf.header.variables[index];
     let file = JsonFile::new(cdf.snapshot.path(), format!("{}.json", variable.stem));
     let text = text_of(written)?;
-    let fixed = FixedKeys { ours: variable_json::describe(&variable), file, seen };
-    let keys = fixed.check(&text, VARIABLE_KEYS)?;
+    let keys = checked_keys(&text, &variable_json::describe(&variable), VARIABLE_KEYS, file, seen)?;
 
     let scope = AttributeScope::Variable { owner: form.owner, ty: form.ty };
     let shown = variable_attributes(&cdf.header, form);
@@ -61,8 +60,7 @@ pub fn edit_file(
     let cdf = dataset.cdf()?;
     let file = JsonFile::new(cdf.snapshot.path(), FILE_JSON);
     let text = text_of(written)?;
-    let fixed = FixedKeys { ours: file_json::describe(dataset)?, file, seen };
-    let keys = fixed.check(&text, FILE_KEYS)?;
+    let keys = checked_keys(&text, &file_json::describe(dataset)?, FILE_KEYS, file, seen)?;
 
     AttributeEditor { change, scope: AttributeScope::Global }
         .edit(&global_attributes(&cdf.header), &keys)?;
@@ -80,31 +78,29 @@ pub fn edit_file(
     Ok(())
 }
 
-/// What the keys that cannot be edited may say: what they say now, or said when they were read.
-struct FixedKeys<'a> {
-    ours: Json,
+/// All top-level keys. Those that are not `editable` must say what `ours` does now, or what the
+/// file said when it was read.
+fn checked_keys<'t>(
+    text: &'t str,
+    ours: &Json,
+    editable: &[&str],
     file: JsonFile,
-    seen: &'a SeenKeys,
-}
-
-impl FixedKeys<'_> {
-    /// Gives all top-level keys, once those that are not `editable` are known to be unchanged.
-    fn check<'t>(&self, text: &'t str, editable: &[&str]) -> Result<Keys<'t>> {
-        let members = JsonNode::root(text)?.members("the file")?;
-        for (key, node) in members.iter().filter(|(key, _)| !editable.contains(&key.as_str())) {
-            let problem = match self.ours.get(key) {
-                Some(ours) if node.means(ours) => continue,
-                Some(_) if self.seen.has(self.file, key, &node.json()) => continue,
-                Some(_) => "cannot be changed here",
-                None => "is not a key of this file",
-            };
-            let editable = editable.join(", ");
-            return Err(node.mistake(format_args!(
-                "{key:?} {problem}; only {editable} can change, and other keys may be left out"
-            )));
-        }
-        Ok(members.into_iter().collect())
+    seen: &SeenKeys,
+) -> Result<Keys<'t>> {
+    let members = JsonNode::root(text)?.members("the file")?;
+    for (key, node) in members.iter().filter(|(key, _)| !editable.contains(&key.as_str())) {
+        let problem = match ours.get(key) {
+            Some(ours) if node.means(ours) => continue,
+            Some(_) if seen.has(file, key, &node.json()) => continue,
+            Some(_) => "cannot be changed here",
+            None => "is not a key of this file",
+        };
+        let editable = editable.join(", ");
+        return Err(node.mistake(format_args!(
+            "{key:?} {problem}; only {editable} can change, and other keys may be left out"
+        )));
     }
+    Ok(members.into_iter().collect())
 }
 
 pub fn compression_of(node: JsonNode) -> Result<Compression> {

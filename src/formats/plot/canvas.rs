@@ -25,7 +25,7 @@ static FONT: LazyLock<FontRef<'static>> = LazyLock::new(|| {
 });
 
 pub type Rgb = [u8; 3];
-type BackendResult<T = ()> = Result<T, DrawingErrorKind<Infallible>>;
+type Painted<T = ()> = Result<T, DrawingErrorKind<Infallible>>;
 
 pub struct Canvas {
     /// Row after row, from the top.
@@ -92,15 +92,15 @@ impl DrawingBackend for &mut Canvas {
         (WIDTH, HEIGHT)
     }
 
-    fn ensure_prepared(&mut self) -> BackendResult {
+    fn ensure_prepared(&mut self) -> Painted {
         Ok(())
     }
 
-    fn present(&mut self) -> BackendResult {
+    fn present(&mut self) -> Painted {
         Ok(())
     }
 
-    fn draw_pixel(&mut self, (x, y): BackendCoord, colour: BackendColor) -> BackendResult {
+    fn draw_pixel(&mut self, (x, y): BackendCoord, colour: BackendColor) -> Painted {
         if (0..WIDTH as i32).contains(&x) && (0..HEIGHT as i32).contains(&y) {
             let pixel = &mut self.pixels[(y * WIDTH as i32 + x) as usize];
             *pixel = blend(*pixel, colour.rgb.into(), colour.alpha.clamp(0.0, 1.0));
@@ -112,7 +112,7 @@ impl DrawingBackend for &mut Canvas {
         &self,
         text: &str,
         style: &S,
-    ) -> BackendResult<(u32, u32)> {
+    ) -> Painted<(u32, u32)> {
         Ok((text_width(text, style.size()), style.size() as u32))
     }
 
@@ -121,7 +121,7 @@ impl DrawingBackend for &mut Canvas {
         text: &str,
         style: &S,
         at: BackendCoord,
-    ) -> BackendResult {
+    ) -> Painted {
         let (line, size) = (TextLine::of(text, style.size()), style.size() as f32);
         let start = match style.anchor().h_pos {
             HPos::Left => 0.0,
