@@ -6,6 +6,7 @@
 pub mod axes;
 mod captions;
 mod cdf;
+pub mod computed;
 pub mod fill;
 pub mod header;
 mod leap_seconds;
@@ -13,9 +14,10 @@ mod master;
 mod masters;
 pub mod merge;
 mod refusal;
-pub mod replace;
+mod replace;
 mod resolve;
 mod retype;
+mod runs;
 pub mod schema;
 mod sources;
 pub mod stems;
@@ -29,8 +31,8 @@ mod warning;
 pub use leap_seconds::leap_second_warning;
 pub use resolve::{Base, resolve, viewable};
 pub use schema::{
-    Attribute, Description, FileMetadata, GlobalAttribute, LeftOut, Mask, Schema, SourceRecords,
-    Storage, VariableSchema, Variables,
+    Description, FileMetadata, GlobalAttribute, LeftOut, Mask, Schema, SourceRecords,
+    StorageOptions, VariableAttribute, VariableSchema, Variables,
 };
 pub use sources::Sources;
 pub use values::{Cdf, Dataset, Values, Variable};

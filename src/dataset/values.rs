@@ -8,7 +8,7 @@ use super::schema::{Schema, VariableSchema};
 use super::warning::Warning;
 use crate::base::{Error, Id, Result, error};
 use crate::cache::Weigh;
-use crate::cache::{Cache, ContentRef, Recipe, Sequential};
+use crate::cache::{Cache, ContentRef, Sequential};
 use crate::cdf::Header;
 use crate::file::Snapshot;
 
@@ -52,7 +52,7 @@ impl Values {
         Ok(Sequential::new(&self.cache, self.open()?))
     }
 
-    /// Values that are cut or joined from these. `how` tells them from all others made so.
+    /// Values that are made from these. `how` tells them from all others made so.
     pub fn rearranged(
         &self,
         how: impl std::hash::Hash,
@@ -60,17 +60,6 @@ impl Values {
     ) -> Self {
         let open = self.open.clone();
         let values = Self::new(self.id.with(how), &self.cache, move || open().map(&rearrange));
-        Self { refusal: self.refusal.clone(), ..values }
-    }
-
-    /// Values that are computed from these. `how` tells them from all others made so.
-    pub fn computed<R: Recipe>(
-        &self,
-        how: impl std::hash::Hash,
-        recipe: impl Fn(ContentRef) -> R + Send + Sync + 'static,
-    ) -> Self {
-        let (id, cache, open) = (self.id.with(how), self.cache.clone(), self.open.clone());
-        let values = Self::new(id, &self.cache, move || Ok(cache.content(id, recipe(open()?))));
         Self { refusal: self.refusal.clone(), ..values }
     }
 }
@@ -140,17 +129,17 @@ impl Dataset {
         self.values.push(variable.values);
     }
 
-    pub fn variable(&self, place: usize) -> Variable {
-        let schema = self.schema.variables[place].clone();
-        Variable { schema, values: self.values[place].clone() }
+    pub fn variable(&self, index: usize) -> Variable {
+        let schema = self.schema.variables[index].clone();
+        Variable { schema, values: self.values[index].clone() }
     }
 
     pub fn variables(&self) -> impl Iterator<Item = Variable> {
-        (0..self.values.len()).map(|place| self.variable(place))
+        (0..self.values.len()).map(|index| self.variable(index))
     }
 
     pub fn named(&self, name: &str) -> Option<Variable> {
-        self.schema.variables.place_of_name(name).map(|place| self.variable(place))
+        self.schema.variables.index_of_name(name).map(|index| self.variable(index))
     }
 
     pub fn axis_of(&self, variable: &VariableSchema) -> Option<Variable> {

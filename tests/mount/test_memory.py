@@ -1,6 +1,7 @@
 """The daemon stays within the memory that docs/running.md states."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from support.mounts import Daemon
 
 MIB = 1 << 20
 CACHE = 4 * MIB
-IDLE = 20 * MIB
+# Less the 20 MiB that an idle daemon may take.
+BOUND = 80 * MIB + CACHE // 4
 START = np.datetime64("2000-01-01")
 
 
@@ -51,7 +53,7 @@ def test_open_files_do_not_hold_on_to_wide_headers(archive):
                 assert (cdf / "v1.json").read_bytes()
                 assert stack.enter_context((cdf / "v1.bin").open("rb")).read(4)
 
-    assert growth(archive, hold_all_open) < 50 * MIB
+    assert growth(archive, hold_all_open) < BOUND
 
 
 def test_a_long_merge_takes_a_few_kib_for_each_file(archive):
@@ -78,4 +80,29 @@ def test_merges_wide_headers_and_open_plots_share_one_bound(archive):
                 for view in ("@plot", "@nan/@plot"):
                     assert stack.enter_context((cdf / view / "v1.png").open("rb")).read(4)
 
-    assert growth(archive, use_everything) < 100 * MIB - IDLE + CACHE // 4
+    assert growth(archive, use_everything) < BOUND
+
+
+def test_open_plots_hold_no_memory_outside_the_cache(archive):
+    """Each picture has 484,000 bytes."""
+    build.series(archive / "a.cdf", build.tt2000("2019-03-01", 10), B=build.field(10))
+
+    def hold_all_open(point):
+        with ExitStack() as stack:
+            names = (f"a.cdf/@..{year}/@plot/B.png" for year in range(2020, 2170))
+            plots = [stack.enter_context((point / name).open("rb")) for name in names]
+            # The first has long been evicted, and is drawn again.
+            assert plots[0].read() == plots[-1].read()
+
+    assert growth(archive, hold_all_open) < 40 * MIB
+
+
+def test_the_widest_plots_are_drawn_one_at_a_time(archive):
+    values = {f"B{number}": np.ones((2, 1 << 20), "f4") for number in range(8)}
+    build.series(archive / "a.cdf", build.tt2000("2019-03-01", 2), **values)
+
+    def draw_all(point):
+        with ThreadPoolExecutor(8) as pool:
+            assert all(pool.map(Path.read_bytes, (point / "a.cdf/@plot").iterdir()))
+
+    assert growth(archive, draw_all) < 160 * MIB

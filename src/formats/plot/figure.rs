@@ -11,11 +11,11 @@ use super::layout::{
     BORDER, BOTTOM, CAPTION_SIZE, LABEL_SIZE, LEFT, RIGHT, ROWS, SMALL_SIZE, TITLE_SIZE, TOP,
     quantity,
 };
-use super::lines::{Line, Lines, Point};
+use super::lines::{Line, LinePlot, Point};
 use super::png_file::MAX_COLOURS;
 use super::ruler::{Ruler, Scale};
 use super::spectrogram::Spectrogram;
-use super::timeline::Timeline;
+use super::timeline::TimeAxis;
 use crate::base::{Result, error};
 use crate::dataset::{Dataset, Variable};
 
@@ -59,30 +59,15 @@ pub fn spectrogram_colours() -> Vec<Rgb> {
     (0..MAX_COLOURS).map(|step| colour(step).rgb().into()).collect()
 }
 
-pub struct Captions {
-    pub title: String,
-    /// The names of the dataset and the variable.
-    pub source: String,
-    pub quantity: String,
-    /// What the view hides.
-    pub note: Option<String>,
-}
-
-impl Captions {
-    pub fn of(dataset: &Dataset, variable: &Variable) -> Result<Self> {
-        let title = variable.summary().unwrap_or((*variable.name).into());
-        let source = match dataset.schema.global_text("Logical_source") {
-            Some(source) => format!("{source}: {}", variable.name),
-            None => variable.name.to_string(),
-        };
-        Ok(Self { title: title.into(), source, quantity: quantity(dataset, variable)?, note: None })
-    }
-}
-
 pub struct Figure {
-    pub captions: Captions,
+    title: String,
+    /// The names of the dataset and the variable.
+    source: String,
+    quantity: String,
+    /// What the view hides.
+    note: Option<String>,
     /// `None` if no record has a time.
-    pub timeline: Option<Timeline>,
+    timeline: Option<TimeAxis>,
 }
 
 fn style(size: f64, colour: &RGBColor, horizontal: HPos) -> TextStyle<'static> {
@@ -101,10 +86,24 @@ fn on_canvas(draw: impl FnOnce(&Area) -> Drawn) -> Result<Canvas> {
 }
 
 impl Figure {
-    pub fn lines(&self, lines: &Lines) -> Result<Canvas> {
+    pub fn new(
+        dataset: &Dataset,
+        variable: &Variable,
+        note: Option<String>,
+        timeline: Option<TimeAxis>,
+    ) -> Result<Self> {
+        let title = variable.summary().unwrap_or((*variable.name).into()).into();
+        let source = match dataset.schema.global_text("Logical_source") {
+            Some(source) => format!("{source}: {}", variable.name),
+            None => variable.name.to_string(),
+        };
+        Ok(Self { title, source, quantity: quantity(dataset, variable)?, note, timeline })
+    }
+
+    pub fn lines(&self, lines: &LinePlot) -> Result<Canvas> {
         on_canvas(|area| {
             let ruler = lines.scale.map(|scale| scale.ruler()).unwrap_or_default();
-            self.frame(area, ruler, &self.captions.quantity)?;
+            self.frame(area, ruler, &self.quantity)?;
             let Some(scale) = &lines.scale else { return self.say_why_empty(area) };
             for (line, colour) in lines.lines.iter().zip(LINE_COLOURS) {
                 draw_line(area, line, scale, as_colour(colour))?;
@@ -123,33 +122,33 @@ impl Figure {
             self.frame(area, spectrogram.rows.ruler(), &spectrogram.rows_caption)?;
             let Some(scale) = &spectrogram.colours else { return self.say_why_empty(area) };
             let colours = spectrogram_colours();
-            for (place, &value) in spectrogram.cells.iter().enumerate() {
+            for (index, &value) in spectrogram.cells.iter().enumerate() {
                 if value.is_nan() {
                     continue;
                 }
                 // What a logarithmic scale has no place for gets its lowest colour.
                 let position = scale.position(scale.spacing.spread(value));
-                let at = (LEFT + (place / ROWS) as i32, BOTTOM - 1 - (place % ROWS) as i32);
+                let at = (LEFT + (index / ROWS) as i32, BOTTOM - 1 - (index % ROWS) as i32);
                 area.draw_pixel(at, &colour_at(&colours, position))?;
             }
-            draw_colour_bar(area, scale, &self.captions.quantity)
+            draw_colour_bar(area, scale, &self.quantity)
         })
     }
 
     /// All but the data.
     fn frame(&self, area: &Area, ruler: Ruler, caption: &str) -> Drawn {
         let width = (WIDTH as i32 - LEFT - BORDER) as u32;
-        let title = fitted(&self.captions.title, TITLE_SIZE, width);
+        let title = fitted(&self.title, TITLE_SIZE, width);
         area.draw_text(&title, &style(TITLE_SIZE, &INK, HPos::Left), (LEFT, 18))?;
-        let source = fitted(&self.captions.source, SMALL_SIZE, width);
+        let source = fitted(&self.source, SMALL_SIZE, width);
         area.draw_text(&source, &style(SMALL_SIZE, &PALE_INK, HPos::Left), (LEFT, 41))?;
 
-        if let Some(note) = &self.captions.note {
+        if let Some(note) = &self.note {
             let at = (LEFT, HEIGHT as i32 - 16);
             area.draw_text(note, &style(SMALL_SIZE, &PALE_INK, HPos::Left), at)?;
         }
         let label_width = widest_label(&ruler);
-        let times = self.timeline.map(Timeline::ruler).unwrap_or_default();
+        let times = self.timeline.map(TimeAxis::ruler).unwrap_or_default();
         let mut chart = ChartBuilder::on(area)
             .margin_top(TOP)
             .margin_right(WIDTH as i32 - RIGHT)
@@ -163,7 +162,7 @@ impl Figure {
             .axis_style(INK)
             .label_style(style(LABEL_SIZE, &INK, HPos::Left))
             .axis_desc_style(style(CAPTION_SIZE, &INK, HPos::Left))
-            .x_desc(self.timeline.map(Timeline::caption).unwrap_or_default())
+            .x_desc(self.timeline.map(TimeAxis::caption).unwrap_or_default())
             .draw()?;
         area.draw(&Rectangle::new([(LEFT - 1, TOP - 1), (RIGHT, BOTTOM)], INK))?;
         let start = LEFT - 18 - label_width - upright_width(caption);
@@ -208,7 +207,7 @@ fn draw_line(area: &Area, line: &Line, scale: &Scale, colour: RGBColor) -> Drawn
         if column.values.is_empty() {
             continue;
         }
-        let ends = [column.values.least, column.values.greatest];
+        let ends = [column.values.min, column.values.max];
         let ends = ends.map(|value| pixel(Point { column: number, value }));
         area.draw(&PathElement::new(ends, colour))?;
         if let Some(entry) = column.entry {

@@ -11,10 +11,8 @@ use super::footprint::Footprint;
 use super::pin::Pin;
 use crate::base::{Result, ensure};
 use crate::cache::Weigh;
-use crate::cache::{ContentRef, Memory};
 use crate::dataset::Dataset;
-use crate::formats::json::pretty;
-use crate::formats::rendering::{File, Rendering};
+use crate::formats::File;
 
 /// The file that has all the other metadata.
 pub const CONSOLIDATED: &str = ".zmetadata";
@@ -32,36 +30,14 @@ pub struct ZarrStore {
     warnings: OnceLock<Vec<String>>,
 }
 
+/// A file of metadata. A number is the index of a variable.
 #[derive(Clone, Copy)]
-enum Part {
+pub enum Part {
     Group,
     GroupAttributes,
     Consolidated,
     Array(usize),
     ArrayAttributes(usize),
-}
-
-struct Metadata<'a> {
-    store: &'a ZarrStore,
-    part: Part,
-}
-
-impl Rendering for Metadata<'_> {
-    fn size(&self) -> Result<u64> {
-        Ok(pretty(&self.store.metadata(self.part)?).len() as u64)
-    }
-
-    fn open(&self) -> Result<ContentRef> {
-        self.store.check_empty_arrays()?;
-        Ok(Memory::shared(pretty(&self.store.metadata(self.part)?)))
-    }
-
-    fn warnings(&self) -> Result<Vec<String>> {
-        match self.part {
-            Part::GroupAttributes | Part::Consolidated => Ok(self.store.warnings()?.to_vec()),
-            _ => Ok(Vec::new()),
-        }
-    }
 }
 
 impl Weigh for ZarrStore {
@@ -93,7 +69,7 @@ impl ZarrStore {
     }
 
     /// An array without chunks has none whose opening could tell its reader of a refusal.
-    fn check_empty_arrays(&self) -> Result<()> {
+    pub fn check_empty_arrays(&self) -> Result<()> {
         let schema = &self.dataset.schema;
         ensure!(
             schema.file.is_some() || schema.errors.is_empty(),
@@ -106,7 +82,7 @@ impl ZarrStore {
     }
 
     /// The dataset's warnings, and one for each time axis that has NaT. This reads the axes.
-    fn warnings(&self) -> Result<&[String]> {
+    pub fn warnings(&self) -> Result<&[String]> {
         if let Some(warnings) = self.warnings.get() {
             return Ok(warnings);
         }
@@ -127,17 +103,17 @@ impl ZarrStore {
         Ok(self.warnings.get_or_init(|| warnings))
     }
 
-    pub fn place_of_array(&self, name: &str) -> Option<usize> {
+    pub fn index_of_array(&self, name: &str) -> Option<usize> {
         let variables = &self.dataset.schema.variables;
-        let unescaped = || variables.place_of_stem(&name.replace("%2E", "."));
-        let place = variables.place_of_stem(name).or_else(unescaped)?;
-        (array_name(&variables[place]) == name).then_some(place)
+        let unescaped = || variables.index_of_stem(&name.replace("%2E", "."));
+        let index = variables.index_of_stem(name).or_else(unescaped)?;
+        (array_name(&variables[index]) == name).then_some(index)
     }
 
     /// Each array's name, and how many chunks it has.
     pub fn chunk_counts(&self) -> impl Iterator<Item = (&str, u64)> {
         let variables = self.dataset.schema.variables.iter().enumerate();
-        variables.map(|(place, variable)| (array_name(variable), self.chunks(place).count()))
+        variables.map(|(index, variable)| (array_name(variable), self.chunks(index).count()))
     }
 
     pub fn group_names(&self) -> Vec<String> {
@@ -152,46 +128,46 @@ impl ZarrStore {
             CONSOLIDATED => Part::Consolidated,
             _ => return None,
         };
-        Some(Box::new(Metadata { store: self, part }))
+        Some(File::ZarrMetadata(self, part))
     }
 
-    pub fn array_names(&self, place: usize) -> Vec<String> {
-        let chunks = self.chunks(place);
+    pub fn array_names(&self, index: usize) -> Vec<String> {
+        let chunks = self.chunks(index);
         let names = (0..chunks.count()).map(|number| chunks.name(number));
         [ARRAY_LAYOUT, ATTRIBUTES].into_iter().map(String::from).chain(names).collect()
     }
 
-    pub fn array_file(&self, place: usize, name: &str) -> Option<File<'_>> {
+    pub fn array_file(&self, index: usize, name: &str) -> Option<File<'_>> {
         let part = match name {
-            ARRAY_LAYOUT => Part::Array(place),
-            ATTRIBUTES => Part::ArrayAttributes(place),
-            _ => return Some(Box::new(self.chunks(place).find(name)?)),
+            ARRAY_LAYOUT => Part::Array(index),
+            ATTRIBUTES => Part::ArrayAttributes(index),
+            _ => return self.chunks(index).find(name),
         };
-        Some(Box::new(Metadata { store: self, part }))
+        Some(File::ZarrMetadata(self, part))
     }
 
-    fn chunks(&self, place: usize) -> Chunks {
-        Chunks::of(&self.dataset.variable(place))
+    fn chunks(&self, index: usize) -> Chunks {
+        Chunks::of(&self.dataset.variable(index))
     }
 
-    fn metadata(&self, part: Part) -> Result<Json> {
+    pub fn metadata(&self, part: Part) -> Result<Json> {
         Ok(match part {
             Part::Group => json!({"zarr_format": 2}),
             Part::GroupAttributes => self.group_attributes()?.into(),
             Part::Consolidated => {
                 json!({"metadata": self.all_metadata()?, "zarr_consolidated_format": 1})
             }
-            Part::Array(place) => self.chunks(place).layout(),
-            Part::ArrayAttributes(place) => self.array_attributes(place).into(),
+            Part::Array(index) => self.chunks(index).layout(),
+            Part::ArrayAttributes(index) => self.array_attributes(index).into(),
         })
     }
 
     fn all_metadata(&self) -> Result<Map<String, Json>> {
         let mut parts =
             vec![(GROUP.into(), Part::Group), (ATTRIBUTES.into(), Part::GroupAttributes)];
-        for (place, name) in self.dataset.schema.variables.iter().map(array_name).enumerate() {
-            parts.push((format!("{name}/{ARRAY_LAYOUT}"), Part::Array(place)));
-            parts.push((format!("{name}/{ATTRIBUTES}"), Part::ArrayAttributes(place)));
+        for (index, name) in self.dataset.schema.variables.iter().map(array_name).enumerate() {
+            parts.push((format!("{name}/{ARRAY_LAYOUT}"), Part::Array(index)));
+            parts.push((format!("{name}/{ATTRIBUTES}"), Part::ArrayAttributes(index)));
         }
         parts.into_iter().map(|(path, part)| Ok((path, self.metadata(part)?))).collect()
     }
@@ -207,11 +183,11 @@ impl ZarrStore {
         Ok(all)
     }
 
-    fn array_attributes(&self, place: usize) -> Map<String, Json> {
+    fn array_attributes(&self, index: usize) -> Map<String, Json> {
         let dimensions =
             self.dimensions.get_or_init(|| dimensions::of(&self.dataset.schema.variables));
-        let Dimensions { names, coordinates } = &dimensions[place];
-        let mut all = attributes::of_array(&self.chunks(place).array);
+        let Dimensions { names, coordinates } = &dimensions[index];
+        let mut all = attributes::of_array(&self.chunks(index).array);
         all.insert("_ARRAY_DIMENSIONS".into(), names.clone().into());
         if !coordinates.is_empty() {
             all.insert("coordinates".into(), coordinates.join(" ").into());

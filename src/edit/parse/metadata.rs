@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde_json::Value as Json;
 
 use super::WrittenBytes;
-use super::attributes::{AttributeEditor, Scope};
-use super::document::{Keys, Node, text_of};
+use super::attributes::{AttributeEditor, AttributeScope};
+use super::document::{JsonNode, Keys, text_of};
 use super::seen::{JsonFile, SeenKeys};
 use crate::base::Result;
 use crate::cdf::Compression;
@@ -21,23 +21,22 @@ const FILE_KEYS: &[&str] = &["attributes", "attribute_types", "compression", "ch
 pub fn edit_variable<'a>(
     change: &mut Change<'a>,
     dataset: &'a Dataset,
-    place: usize,
+    index: usize,
     written: &WrittenBytes,
     seen: &SeenKeys,
 ) -> Result<()> {
-    let (cdf, variable) = (dataset.cdf()?, dataset.variable(place));
-    let form = &cdf.header.variables[place];
+    let (cdf, variable) = (dataset.cdf()?, dataset.variable(index));
+    let form = &cdf.header.variables[index];
     let file = JsonFile::new(cdf.snapshot.path(), format!("{}.json", variable.stem));
     let text = text_of(written)?;
-    let fixed = FixedKeys { ours: variable_json::describe(&variable), file, seen };
-    let keys = fixed.check(&text, VARIABLE_KEYS)?;
+    let keys = checked_keys(&text, &variable_json::describe(&variable), VARIABLE_KEYS, file, seen)?;
 
-    let scope = Scope::Variable { owner: form.owner, ty: form.ty };
+    let scope = AttributeScope::Variable { owner: form.owner, ty: form.ty };
     let shown = variable_attributes(&cdf.header, form);
     let changed = AttributeEditor { change, scope }.edit(&shown, &keys)?;
     // Records that were never written read as FILLVAL.
     let is_fill = |name: &String| name.trim_start_matches('_').eq_ignore_ascii_case("FILLVAL");
-    change.touched = changed.iter().any(is_fill).then_some(place);
+    change.touched = changed.iter().any(is_fill).then_some(index);
 
     let Some(&node) = keys.get("compression") else { return Ok(()) };
     let compression = compression_of(node)?;
@@ -49,7 +48,7 @@ pub fn edit_variable<'a>(
         values.to_vec(records.start * record_bytes..records.end * record_bytes)
     });
     let values = NewValues { records: variable.records, changed: Default::default(), source };
-    change.set_values(place, compression, values).map_err(|error| node.locate(error))
+    change.set_values(index, compression, values).map_err(|error| node.locate(error))
 }
 
 pub fn edit_file(
@@ -61,10 +60,9 @@ pub fn edit_file(
     let cdf = dataset.cdf()?;
     let file = JsonFile::new(cdf.snapshot.path(), FILE_JSON);
     let text = text_of(written)?;
-    let fixed = FixedKeys { ours: file_json::describe(dataset)?, file, seen };
-    let keys = fixed.check(&text, FILE_KEYS)?;
+    let keys = checked_keys(&text, &file_json::describe(dataset)?, FILE_KEYS, file, seen)?;
 
-    AttributeEditor { change, scope: Scope::Global }
+    AttributeEditor { change, scope: AttributeScope::Global }
         .edit(&global_attributes(&cdf.header), &keys)?;
     if let Some(&node) = keys.get("compression") {
         change.set_file_compression(compression_of(node)?).map_err(|error| node.locate(error))?;
@@ -80,34 +78,32 @@ pub fn edit_file(
     Ok(())
 }
 
-/// What the keys that cannot be edited may say: what they say now, or said when they were read.
-struct FixedKeys<'a> {
-    ours: Json,
+/// All top-level keys. Those that are not `editable` must say what `ours` does now, or what the
+/// file said when it was read.
+fn checked_keys<'t>(
+    text: &'t str,
+    ours: &Json,
+    editable: &[&str],
     file: JsonFile,
-    seen: &'a SeenKeys,
-}
-
-impl FixedKeys<'_> {
-    /// Gives all top-level keys, once those that are not `editable` are known to be unchanged.
-    fn check<'t>(&self, text: &'t str, editable: &[&str]) -> Result<Keys<'t>> {
-        let members = Node::root(text)?.members("the file")?;
-        for (key, node) in members.iter().filter(|(key, _)| !editable.contains(&key.as_str())) {
-            let problem = match self.ours.get(key) {
-                Some(ours) if node.means(ours) => continue,
-                Some(_) if self.seen.has(self.file, key, &node.json()) => continue,
-                Some(_) => "cannot be changed here",
-                None => "is not a key of this file",
-            };
-            let editable = editable.join(", ");
-            return Err(node.mistake(format_args!(
-                "{key:?} {problem}; only {editable} can change, and other keys may be left out"
-            )));
-        }
-        Ok(members.into_iter().collect())
+    seen: &SeenKeys,
+) -> Result<Keys<'t>> {
+    let members = JsonNode::root(text)?.members("the file")?;
+    for (key, node) in members.iter().filter(|(key, _)| !editable.contains(&key.as_str())) {
+        let problem = match ours.get(key) {
+            Some(ours) if node.means(ours) => continue,
+            Some(_) if seen.has(file, key, &node.json()) => continue,
+            Some(_) => "cannot be changed here",
+            None => "is not a key of this file",
+        };
+        let editable = editable.join(", ");
+        return Err(node.mistake(format_args!(
+            "{key:?} {problem}; only {editable} can change, and other keys may be left out"
+        )));
     }
+    Ok(members.into_iter().collect())
 }
 
-pub fn compression_of(node: Node) -> Result<Compression> {
+pub fn compression_of(node: JsonNode) -> Result<Compression> {
     let compression = node.string().and_then(|name| Compression::from_name(&name));
     compression.ok_or_else(|| {
         node.mistake("compression is none, gzip:1 to gzip:9, rle, huffman or adaptive-huffman")
