@@ -32,3 +32,6 @@ pub mod edit;
 pub mod mount;
 
 pub mod cli;
+
+#[cfg(feature = "python")]
+mod python;

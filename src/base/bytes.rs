@@ -2,11 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::num::NonZero;
+
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-
-use rustix::fs::{Advice, fadvise};
 
 use super::error::{Error, Result, error};
 
@@ -152,7 +150,11 @@ impl FileWrite for File {
         Ok(self.sync_data()?)
     }
 
+    #[cfg(target_os = "linux")]
     fn start_sync(&self, written: Extent) {
+        use rustix::fs::{Advice, fadvise};
+        use std::num::NonZero;
+
         if written.size >= 256 << 10 {
             // For dirty pages this only starts their write-back. A failure shows at the sync.
             let _ = fadvise(self, written.at, NonZero::new(written.size), Advice::DontNeed);

@@ -29,6 +29,25 @@ pub enum Kind {
     Os(i32),
 }
 
+impl Kind {
+    pub fn errno(self) -> i32 {
+        use nix::libc::*;
+        match self {
+            Self::Damaged | Self::Io => EIO,
+            Self::Stale | Self::Superseded => ESTALE,
+            Self::Invalid => EINVAL,
+            Self::NotFound => ENOENT,
+            Self::Busy => EBUSY,
+            Self::ReadOnly => EROFS,
+            Self::Forbidden => EPERM,
+            Self::Denied => EACCES,
+            Self::Exists => EEXIST,
+            Self::TooBig => EFBIG,
+            Self::Os(errno) => errno,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     /// Picks the errno.

@@ -5,6 +5,7 @@ mod error;
 mod free_list;
 pub mod heap;
 mod id;
+pub mod interrupt;
 pub mod limits;
 mod memo;
 #[cfg(feature = "mount")]

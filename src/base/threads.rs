@@ -6,6 +6,7 @@ use std::sync::mpsc::sync_channel;
 use rayon::ThreadPoolBuilder;
 
 use super::error::Result;
+use super::interrupt;
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -27,6 +28,7 @@ impl Parallel {
         work: impl Fn(&T) -> R + Sync,
         mut take: impl FnMut(&T, R) -> Result<()>,
     ) -> Result<()> {
+        let mut take = |job, result| interrupt::check().and_then(|()| take(job, result));
         let threads = self.threads.min(self.ahead).min(jobs.len());
         let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build());
         let Some(Ok(pool)) = pool else {

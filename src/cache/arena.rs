@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, slice, thread};
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
-use parking_lot::Mutex;
+use memmap2::{MmapOptions, MmapRaw};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::base::{Extent, FreeList};
 
@@ -40,7 +40,15 @@ struct State {
     touched: u64,
     /// No memory past this offset has been lent out.
     reached: u64,
-    is_making_ready: bool,
+    readiness: Readiness,
+}
+
+/// Whether a thread faults memory in before it is needed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Readiness {
+    Unwanted,
+    Idle,
+    UnderWay,
 }
 
 impl Arena {
@@ -49,7 +57,8 @@ impl Arena {
         let mapped = size.saturating_add(HUGE_PAGE) as usize;
         let map = MmapRaw::from(MmapOptions::new().len(mapped).no_reserve_swap().map_anon()?);
         // Without transparent huge pages, the cache works with small ones.
-        let _ = map.advise(Advice::HugePage);
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
         let base = (map.as_ptr() as u64).wrapping_neg() % HUGE_PAGE;
         let mut free = FreeList::default();
         free.give(Extent { at: 0, size });
@@ -62,7 +71,7 @@ impl Arena {
                 used: 0,
                 touched: 0,
                 reached: 0,
-                is_making_ready: false,
+                readiness: Readiness::Unwanted,
             }),
         }))
     }
@@ -91,17 +100,21 @@ impl Arena {
             unsafe { self.address(run.end() - 1).write_volatile(0) };
         }
         state.reached = state.reached.max(run.end());
-        drop(state);
-        self.keep_ready();
+        self.start_if_short(state);
         Some(Buffer(Storage::Arena { arena: self.clone(), run, skip, len }))
     }
 
-    /// Has a thread fault in the memory that will be lent next, once half of that has been used.
+    /// From now on, has a thread fault in the memory that will be lent next.
     pub fn keep_ready(self: &Arc<Self>) {
         let mut state = self.state.lock();
+        state.readiness = Readiness::Idle;
+        self.start_if_short(state);
+    }
+
+    fn start_if_short(self: &Arc<Self>, mut state: MutexGuard<State>) {
         let is_short = state.touched < self.size.min(state.reached + READY_BYTES / 2);
-        if is_short && !state.is_making_ready {
-            state.is_making_ready = true;
+        if is_short && state.readiness == Readiness::Idle {
+            state.readiness = Readiness::UnderWay;
             drop(state);
             let arena = self.clone();
             let _ = thread::Builder::new().name("ready".into()).spawn(move || arena.make_ready());
@@ -114,17 +127,27 @@ impl Arena {
             let mut state = self.state.lock();
             let start = state.touched;
             if start >= self.size.min(state.reached + READY_BYTES) {
-                state.is_making_ready = false;
+                state.readiness = Readiness::Idle;
                 return;
             }
             state.touched += HUGE_PAGE;
             drop(state);
             let (at, len) = (self.base + start, HUGE_PAGE.min(self.size - start));
             // Before Linux 5.14 this fails, and is not tried again.
-            if self.map.advise_range(Advice::PopulateWrite, at as usize, len as usize).is_err() {
+            if !self.populate(at as usize, len as usize) {
                 return;
             }
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn populate(&self, at: usize, len: usize) -> bool {
+        self.map.advise_range(memmap2::Advice::PopulateWrite, at, len).is_ok()
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn populate(&self, _at: usize, _len: usize) -> bool {
+        false
     }
 
     fn address(&self, at: u64) -> *mut u8 {

@@ -8,6 +8,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::arena::{Arena, Buffer};
 use super::metadata::MetadataCache;
+use crate::base::interrupt;
 use crate::base::threads::cores;
 use crate::base::{Context, Id, Memo, Result, error};
 use parking_lot::Mutex;
@@ -25,9 +26,18 @@ pub struct Cache {
     pub(super) pieces: Memo<PieceKey, Buffer>,
     pub metadata: MetadataCache,
     threads: usize,
+    pub(super) reuse: Reuse,
     /// Started at first need. `None` if the system has no threads to give.
     workers: OnceLock<Option<ThreadPool>>,
     pub counters: CacheCounters,
+}
+
+/// Whether values that have been copied out whole are likely to be wanted again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reuse {
+    Likely,
+    /// Whoever wanted them has them now, so they are decoded straight into their buffer.
+    Unlikely,
 }
 
 #[derive(Default)]
@@ -40,7 +50,12 @@ pub struct CacheCounters {
 
 impl Cache {
     pub fn new(bytes: u64, threads: usize) -> Result<Arc<Self>> {
+        Self::with_reuse(bytes, threads, Reuse::Likely)
+    }
+
+    fn with_reuse(bytes: u64, threads: usize, reuse: Reuse) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
+            reuse,
             arena: Arena::new(bytes).about("cannot reserve the cache")?,
             pieces: Memo::new(bytes / BYTES_PER_PIECE, 1),
             metadata: MetadataCache::new(MIN_METADATA_BYTES.max(bytes / 4)),
@@ -52,7 +67,7 @@ impl Cache {
 
     /// For a command, or a program that reads by itself.
     pub fn for_one_job() -> Result<Arc<Self>> {
-        Self::new(256 << 20, cores())
+        Self::with_reuse(256 << 20, cores(), Reuse::Unlikely)
     }
 
     pub fn size(&self) -> u64 {
@@ -99,6 +114,7 @@ impl Cache {
         tasks: Vec<T>,
         work: impl Fn(T) -> Result<()> + Sync,
     ) -> Result<()> {
+        let work = |task| interrupt::check().and_then(|()| work(task));
         let helpers = self.threads.min(tasks.len()).saturating_sub(1);
         let Some(workers) = (helpers > 0).then(|| self.workers()).flatten() else {
             return tasks.into_iter().try_for_each(work);

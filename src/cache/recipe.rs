@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::arena::Buffer;
 use super::content::{Chunk, Content, ContentRef, copy_chunks};
-use super::pieces::{Cache, PieceKey};
+use super::pieces::{Cache, PieceKey, Reuse};
 use crate::base::bytes::overlap;
 use crate::base::{Id, Result};
 
@@ -103,7 +103,19 @@ impl<R: Recipe> Content for Computed<R> {
         if !self.keep && !out.is_empty() && self.widen(&range) == range {
             return self.recipe.fill(at, out);
         }
-        copy_chunks(self, at, out)
+        if self.cache.reuse == Reuse::Likely {
+            return copy_chunks(self, at, out);
+        }
+        for piece in self.pieces(range.clone()) {
+            let part = overlap(&piece, &range);
+            let out = &mut out[(part.start - at) as usize..(part.end - at) as usize];
+            if part == piece && !self.cache.contains(&self.key(&piece)) {
+                self.recipe.fill(part.start, out)?;
+            } else {
+                copy_chunks(self, part.start, out)?;
+            }
+        }
+        Ok(())
     }
 
     fn edge_from(&self, at: u64) -> u64 {

@@ -92,7 +92,13 @@ fn a_read_on_several_threads_computes_each_block_once() {
     let cache = Cache::new(4 << 20, 3).unwrap();
     let (content, filled) = ramp(&cache, 9 << 20, 3 << 16, false);
     let mut out = vec![0; 9 << 20];
-    crate::reader::read_bytes(&cache, &content, 0, &mut out).unwrap();
+    let opened = content.clone();
+    let values = &crate::dataset::Values::new(Id::default(), &cache, move || Ok(opened.clone()));
+    crate::reader::read_all(
+        &cache,
+        vec![crate::reader::Destination { values, at: 0, out: &mut out }],
+    )
+    .unwrap();
     assert_eq!(filled.load(Relaxed), 9 << 20);
     assert!(out == content.to_vec(0..9 << 20).unwrap());
 }

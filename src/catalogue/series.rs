@@ -169,6 +169,18 @@ impl Datasets {
         self.by_name.get(&name.to_lowercase())
     }
 
+    /// The files that decide what a dataset is: those of all its kinds, and its masters.
+    pub fn files_around<'a>(
+        &'a self,
+        dataset: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<DatedFile>> {
+        let kinds = self.by_name.values().filter(move |series| series.dataset == dataset);
+        kinds
+            .flat_map(|series| &series.slots)
+            .flat_map(|slot| &slot.files)
+            .chain(self.masters(dataset))
+    }
+
     /// The datasets that a listing shows, in alphabetical order.
     pub fn listed(&self) -> impl Iterator<Item = (&str, &Series)> {
         let listed = self.by_name.iter().filter(|(_, series)| series.is_listed);

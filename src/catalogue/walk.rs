@@ -91,7 +91,7 @@ impl Catalogue {
         top: &ResolvedPath,
         scope: Scope,
     ) -> Result<Arc<Self>> {
-        let key = Id::of((caller, &archive.root, &top.path, top.stat.id, scope));
+        let key = Id::of((caller, &archive.root, &archive.only, &top.path, top.stat.id, scope));
         cache.get_or_renew(key, Self::is_current, |_| Self::walk(caller, archive, top, scope))
     }
 

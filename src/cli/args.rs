@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
+use super::Invocation;
 use super::check::Check;
 use super::convert::Convert;
 use super::export::Export;
@@ -132,8 +133,8 @@ pub enum Generated {
 }
 
 /// The arguments after the program's name, with mount(8)'s turned into those of `mount`.
-pub fn normalised() -> Vec<OsString> {
-    let mut all = std::env::args_os();
+pub fn normalised(invocation: &Invocation) -> Vec<OsString> {
+    let mut all = invocation.arguments.iter().cloned();
     let _program = all.next().unwrap_or_default();
     let given: Vec<OsString> = all.collect();
     #[cfg(feature = "mount")]
@@ -145,6 +146,6 @@ pub fn normalised() -> Vec<OsString> {
     given
 }
 
-pub fn parse() -> Command {
-    Arguments::parse_from(std::iter::once("cdffs".into()).chain(normalised())).command
+pub fn parse(invocation: &Invocation) -> Command {
+    Arguments::parse_from(std::iter::once("cdffs".into()).chain(normalised(invocation))).command
 }

@@ -5,6 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::source::StorePath;
+use crate::base::interrupt;
 use crate::base::{Context, Result, ensure};
 use crate::cdf::envelope::{self, Magic};
 use crate::store::{Caller, Lock, Stat, StoreFile};
@@ -45,6 +46,7 @@ pub fn lock_within(file: &dyn StoreFile, lock: Lock, timeout: Duration) -> Resul
             Err(_) if lock == Lock::Shared => return Ok(true),
             Err(error) => return Err(error).about("cannot lock the file"),
         }
+        interrupt::check()?;
         thread::sleep(pause);
         pause = (2 * pause).min(Duration::from_millis(4));
     }
@@ -88,6 +90,7 @@ pub fn await_unmarking(
         if age.max(last_change.elapsed()) >= QUIET || start.elapsed() >= TIMEOUT {
             return Ok(false);
         }
+        interrupt::check()?;
         thread::sleep(QUIET / 50);
     }
 }

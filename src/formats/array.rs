@@ -69,13 +69,17 @@ impl Array {
         self.variable.value_count() * self.item_size()
     }
 
-    pub fn open(&self) -> Result<ContentRef> {
+    pub fn values(&self) -> Values {
         let (values, width) = (&self.variable.values, self.variable.value_bytes());
         match self.item {
-            Item::Number => values.open(),
-            Item::Text => as_utf32(values, width as usize).open(),
-            Item::Time => self.variable.stored_times().open(),
+            Item::Number => values.clone(),
+            Item::Text => as_utf32(values, width as usize),
+            Item::Time => self.variable.stored_times(),
         }
+    }
+
+    pub fn open(&self) -> Result<ContentRef> {
+        self.values().open()
     }
 }
 

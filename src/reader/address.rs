@@ -42,6 +42,13 @@ impl Address {
         }
     }
 
+    /// Goes from a format such as `@data.zarr` to the view that it shows.
+    pub fn leave_format(&mut self) {
+        if let AddressKind::View(view) = &mut self.kind {
+            (view.format, view.array) = (None, None);
+        }
+    }
+
     pub fn is_source(&self) -> bool {
         matches!(self.kind, AddressKind::Source)
     }

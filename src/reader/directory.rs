@@ -15,7 +15,8 @@ use crate::dataset::{self, Base, Dataset, Sources, merge, stems};
 use crate::file::Snapshot;
 use crate::formats::zarr::ZarrStore;
 use crate::formats::{Folder, Format, flat};
-use crate::store::{Caller, ResolvedPath, Stat};
+use crate::store::{Caller, NameSet, ResolvedPath, Stat};
+use std::path::Path;
 
 #[derive(Clone)]
 pub struct Directory {
@@ -166,6 +167,21 @@ impl Directory {
             }
         };
         dataset::resolve(self.sources(), base, view.path)
+    }
+
+    /// As [`Self::dataset`], and the files that it takes to make the same one later.
+    pub fn dataset_and_candidates(&self) -> Result<(Arc<Dataset>, NameSet)> {
+        let mut listed = Vec::new();
+        if let Some(View { merge: Some(name), path, .. }) = self.address.view() {
+            listed = merge::file_names(self.sources(), &self.source, name, path.range)?;
+        }
+        let dataset = self.dataset()?;
+        // One of these may have arrived since the listing.
+        let merged = dataset.schema.sources.iter().flatten().map(|source| &source.file);
+        let used =
+            merged.chain(&dataset.schema.master).filter_map(|path| Path::new(path).file_name());
+        let candidates = NameSet::of(listed.iter().map(OsString::as_os_str).chain(used));
+        Ok((dataset, candidates))
     }
 
     pub fn snapshot(&self) -> Result<Arc<Snapshot>> {

@@ -30,7 +30,7 @@ pub use address::{Address, AddressKind, View, asks_for_view};
 pub use directory::{Contents, Directory, shown_mode, zarr_store};
 pub use request::{Request, Target, open};
 pub use source_names::source_name;
-pub use values::{read_bytes, read_records};
+pub use values::{Destination, read_all, read_records};
 
 use crate::file::Files;
 use crate::store::Archive;

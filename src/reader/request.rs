@@ -11,7 +11,8 @@ use crate::cache::Cache;
 use crate::dataset::Dataset;
 use crate::file::{FileOptions, Files};
 use crate::store::{
-    Archive, Bounds, Caller, Location, Locator, RemoteSettings, directory_of, is_url, split_local,
+    Archive, Bounds, Caller, Location, Locator, NameSet, RemoteSettings, directory_of, is_url,
+    split_local,
 };
 
 /// A path or a URL, split into its archive and the names in that archive's tree.
@@ -60,6 +61,13 @@ impl Request {
         }
         let location = locate(locator, given)?;
         Ok(Self { location, masters: open_masters(masters)?, is_read_only: false })
+    }
+
+    /// Passes over all other CDFs, as if they had not arrived yet.
+    pub fn see_only(&mut self, names: Option<Arc<NameSet>>) {
+        for archive in self.masters.iter_mut().chain([&mut self.location.archive]) {
+            archive.only = names.clone();
+        }
     }
 
     pub fn follow(self, files: Arc<Files>) -> Result<Target> {

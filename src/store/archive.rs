@@ -11,8 +11,8 @@ use std::sync::Arc;
 use super::caller::Caller;
 use super::cdf_name::is_cdf_name;
 use super::interface::{DirEntry, Rights, Store};
-use super::local::LocalStore;
 use super::stat::{FileId, FileKind, Stat};
+use super::{LocalStore, NameSet};
 use crate::base::{Context, Error, Result, ensure};
 
 /// As many as the kernel follows.
@@ -24,6 +24,8 @@ pub struct Archive {
     /// A real path.
     pub root: PathBuf,
     pub bounds: Bounds,
+    /// The only CDFs that listings show, if not all.
+    pub only: Option<Arc<NameSet>>,
 }
 
 /// Where symbolic links may not lead.
@@ -57,7 +59,7 @@ pub struct Scan {
 
 impl Archive {
     pub fn new(store: Arc<dyn Store>, root: PathBuf, bounds: Bounds) -> Self {
-        Self { store, root, bounds }
+        Self { store, root, bounds, only: None }
     }
 
     /// A directory or a CDF of this host.
@@ -168,6 +170,12 @@ impl Archive {
     pub fn names(&self, caller: &Caller, directory: &ResolvedPath) -> Result<Vec<DirEntry>> {
         let mut names = self.store.list(caller, &directory.path)?;
         names.retain(|entry| entry.kind != Some(FileKind::File) || is_cdf_name(&entry.name));
+        if let Some(only) = &self.only {
+            let is_cdf = |entry: &DirEntry| {
+                entry.kind != Some(FileKind::Directory) && is_cdf_name(&entry.name)
+            };
+            names.retain(|entry| !is_cdf(entry) || only.contains(&entry.name));
+        }
         Ok(names)
     }
 

@@ -47,6 +47,12 @@ pub struct DirEntry {
     pub kind: Option<FileKind>,
 }
 
+impl From<std::fs::DirEntry> for DirEntry {
+    fn from(entry: std::fs::DirEntry) -> Self {
+        Self { name: entry.file_name(), kind: entry.file_type().ok().map(FileKind::from) }
+    }
+}
+
 /// What a request costs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Locality {

@@ -13,6 +13,20 @@ pub enum FileKind {
     Other,
 }
 
+impl From<std::fs::FileType> for FileKind {
+    fn from(file_type: std::fs::FileType) -> Self {
+        if file_type.is_file() {
+            Self::File
+        } else if file_type.is_dir() {
+            Self::Directory
+        } else if file_type.is_symlink() {
+            Self::Link
+        } else {
+            Self::Other
+        }
+    }
+}
+
 /// The same for all names of a file, and for no other file in any store. A store without inodes
 /// takes hashes of its address and of the path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,5 +103,5 @@ impl Stat {
 }
 
 pub fn changed_outside() -> Error {
-    error!(Stale, "the CDF was changed from outside this mount; open the file again")
+    error!(Stale, "the CDF was changed from outside; open the file again")
 }

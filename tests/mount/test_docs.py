@@ -36,7 +36,7 @@ def test_the_readme_shows_a_dataset_draws_it_and_loads_it(point, tmp_path):
     assert (tmp_path / "B.png").read_bytes().startswith(b"\x89PNG")
     numpy.code += "print(b.shape, t.shape, march.shape)"
     numpy.output = "(1440, 3) (1440,) (4320, 3)\n"
-    pages.run(numpy, tmp_path, point)
+    pages.run(numpy, ROOT, point)
 
 
 def test_the_tree_s_example_prints_the_first_vector(point, tmp_path):

@@ -84,10 +84,9 @@ def test_the_clean_mean_leaves_out_fill(follow, field):
     assert_shows(output.splitlines()[1], [np.isnan(bz).sum(), np.nanmean(bz)])
 
 
-def test_xarray_and_dask_give_the_archive_s_means(follow, tmp_path, field):
-    daily, whole = follow("Use xarray and dask")
+def test_xarray_gives_the_archive_s_means(follow, tmp_path, field):
+    (daily,) = follow("Use xarray and dask")
     assert_shows(daily, np.nanmean(field[:, 2].reshape(3, -1), axis=1))
-    assert_shows(whole, np.nanmean(field, axis=0))
     np.testing.assert_array_equal(xr.load_dataset(tmp_path / "march.nc")["B"], field)
 
 

@@ -8,16 +8,23 @@ use std::process::{Command, ExitCode, Stdio};
 use nix::unistd;
 
 use crate::base::{Context, Result};
-use crate::cli::{args, logging};
+use crate::cli::{Invocation, args, logging};
 
 const READY: &[u8] = b"ready";
 
 /// The daemon shares our standard error until it is ready, so it reports its own failures.
-pub fn start() -> Result<ExitCode> {
-    let mut arguments = args::normalised();
+pub fn start(invocation: &Invocation) -> Result<ExitCode> {
+    let mut arguments = args::normalised(invocation);
     arguments.insert(1, "--detached".into());
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg0("cdffs").args(arguments).stdin(Stdio::null()).stdout(Stdio::piped());
+    let mut command;
+    if let [interpreter, script @ ..] = &invocation.launcher[..] {
+        command = Command::new(interpreter);
+        command.args(script);
+    } else {
+        command = Command::new(std::env::current_exe()?);
+        command.arg0("cdffs");
+    }
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped());
     let mut daemon = command.spawn().about("cannot start the daemon")?;
     let mut word = [0; READY.len()];
     if daemon.stdout.take().expect("it is piped").read_exact(&mut word).is_ok() {

@@ -2,7 +2,7 @@
 
 mod args;
 mod backup;
-mod daemon;
+pub mod daemon;
 pub mod mount;
 pub mod mount_helper;
 mod mount_options;

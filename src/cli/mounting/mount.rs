@@ -36,9 +36,6 @@ enum End {
 }
 
 pub fn mount(mut arguments: Mount) -> Result<ExitCode> {
-    if !arguments.foreground && !arguments.detached && !arguments.fake {
-        return daemon::start();
-    }
     if arguments.detached {
         daemon::close_inherited_descriptors();
     }
@@ -148,6 +145,7 @@ fn open_masters(locator: &Locator, given: &Path, bounds: Bounds) -> Result<Archi
 
 fn prepare_process(threads: usize) {
     heap::share_among_threads(threads);
+    crate::store::local::use_inotify();
     // Each CDF that is being read takes a descriptor.
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);

@@ -18,6 +18,7 @@ use crate::dataset::masters::{self, MasterChoice};
 use crate::dataset::{Sources, TimeRange};
 use crate::file::Snapshot;
 use crate::store::ResolvedPath;
+use std::ffi::OsString;
 
 const FEW_FILES: usize = 64;
 
@@ -68,6 +69,18 @@ pub fn check_exists(
     series_in(&*catalogue_for(sources, directory, range)?, name).map(drop)
 }
 
+/// The names of all files that have a say in a merge now. Opens no CDF.
+pub fn file_names(
+    sources: Sources,
+    directory: &ResolvedPath,
+    name: &str,
+    range: Option<TimeRange>,
+) -> Result<Vec<OsString>> {
+    let catalogue = catalogue_for(sources, directory, range)?;
+    let files = catalogue.datasets.files_around(&series_in(&catalogue, name)?.dataset);
+    Ok(files.map(|file| file.file_name.clone()).collect())
+}
+
 /// With a range, it has only the files that give records to that, but all that they give to the
 /// whole merge.
 pub fn current(
@@ -102,7 +115,7 @@ pub fn current(
         Ok(CachedMerge { merge, catalogue: catalogue.clone(), master, unwatched })
     };
     let key = sources.files.id().with((sources.caller, directory.stat.id, &directory.path));
-    let key = key.with((name.to_lowercase(), range));
+    let key = key.with((name.to_lowercase(), range, &sources.archive.only));
     let cached = sources.metadata().get_or_renew(key, is_current, make)?;
     // This marks it as used.
     sources.metadata().get::<Merge>(cached.merge.id.with(sources.caller));

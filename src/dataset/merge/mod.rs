@@ -23,4 +23,4 @@ mod unify;
 mod variables;
 
 pub use assemble::Merge;
-pub use current::{check_exists, current};
+pub use current::{check_exists, current, file_names};

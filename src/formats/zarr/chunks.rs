@@ -90,7 +90,7 @@ impl Chunks {
     }
 
     /// The array with all its fill as the one value that xarray masks, or else as NaN or NaT.
-    fn masked(&self) -> Array {
+    pub fn masked(&self) -> Array {
         let variable = &self.array.variable;
         if self.array.is_time() {
             return Array::of_times(&variable.clone().with_nan());

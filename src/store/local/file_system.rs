@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use parking_lot::RwLock;
 use rustix::fs::{AtFlags, FileType, StatFs, StatxFlags, StatxTimestamp, major, makedev, statx};
 
 use crate::base::Result;
 use crate::store::interface::Locality;
 use crate::store::stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp};
+use std::cell::RefCell;
 
 /// The `f_type` of file systems that no other host can change. Any other may be shared.
 const LOCAL_TYPES: [u32; 21] = [
@@ -37,19 +36,20 @@ const LOCAL_TYPES: [u32; 21] = [
     0x1501_3346, // UDF
 ];
 
-static LOCALITIES: LazyLock<RwLock<HashMap<u64, Locality>>> = LazyLock::new(RwLock::default);
+// Each thread has its own, so that there is no lock for a forked child to find held.
+thread_local!(static LOCALITIES: RefCell<HashMap<u64, Locality>> = RefCell::default());
 
 /// A file system that does not answer is taken to be behind a network, which is only slower.
 pub fn locality(device: u64, ask: impl FnOnce() -> rustix::io::Result<StatFs>) -> Locality {
-    if let Some(known) = LOCALITIES.read().get(&device) {
-        return *known;
+    if let Some(known) = LOCALITIES.with_borrow(|all| all.get(&device).copied()) {
+        return known;
     }
     let Ok(answer) = ask() else { return Locality::Network };
     let is_network = !LOCAL_TYPES.contains(&(answer.f_type as u32));
     let locality = if is_network { Locality::Network } else { Locality::Local };
     // The number of a device that is no disk can pass to a network mount at any time.
     if is_network || major(device) != 0 {
-        LOCALITIES.write().insert(device, locality);
+        LOCALITIES.with_borrow_mut(|all| all.insert(device, locality));
     }
     locality
 }

@@ -10,29 +10,32 @@ use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once};
-use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, Event, ReadFlags, WatchFlags};
-use rustix::fs::{AtFlags, CWD};
+
 use rustix::io::Errno;
 
-use super::file_system;
+use super::LocalStore;
 use crate::store::cdf_name::is_cdf_name;
-use crate::store::interface::Locality;
-use crate::store::stat::Stat;
-use crate::store::watch::Watch;
 
-/// inotify misses a new mount, a write through a memory map that is still open, and a write
-/// through a hard link that was made elsewhere after the walk.
-const LOCAL_TRUST: Duration = Duration::from_secs(60);
-/// It also misses all that other hosts do.
-const NETWORK_TRUST: Duration = Duration::from_secs(1);
-/// A directory that is younger can change again without its times showing it, on some disks.
-const MIN_AGE: Duration = Duration::from_secs(2);
+use crate::store::stat::Stat;
+use crate::store::watch::{StatWatch, Watch};
+
+static IS_USED: AtomicBool = AtomicBool::new(false);
+
+/// For a daemon. A library does without, since a forked child would share the instance's events.
+pub fn use_inotify() {
+    IS_USED.store(true, Relaxed);
+}
+
+pub fn is_used() -> bool {
+    IS_USED.load(Relaxed)
+}
 
 const WRITES: WatchFlags = WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE);
 const CHANGES: WatchFlags = WRITES
@@ -55,25 +58,20 @@ struct Instance {
     watches_made: u64,
 }
 
-pub struct LocalWatch {
+pub struct InotifyWatch {
     /// `None` if the kernel has no instance or watch left for us.
     number: Option<u64>,
-    locality_of: fn(&Path, &Stat) -> Locality,
-    /// Each local directory, with its `stat` from before it was listed, if that was old enough.
-    local: Vec<(PathBuf, Option<Stat>)>,
-    has_network: bool,
-    /// When the last directory was added.
-    renewed: Instant,
+    fallback: StatWatch,
 }
 
-impl LocalWatch {
-    pub fn new(locality_of: fn(&Path, &Stat) -> Locality) -> Self {
+impl InotifyWatch {
+    pub fn new() -> Self {
         let mut instance = INSTANCE.lock();
         if instance.is_none() {
             *instance = Instance::new().inspect_err(|_| warn_of_limit("max_user_instances")).ok();
         }
         let number = instance.as_mut().map(Instance::begin_watch);
-        Self { number, locality_of, local: Vec::new(), has_network: false, renewed: Instant::now() }
+        Self { number, fallback: StatWatch::new(&LocalStore) }
     }
 
     fn end(&mut self) {
@@ -83,48 +81,28 @@ impl LocalWatch {
     }
 }
 
-impl Watch for LocalWatch {
+impl Watch for InotifyWatch {
     fn add(&mut self, directory: &Path, stat: &Stat) {
-        match (self.locality_of)(directory, stat) {
-            Locality::Local => {
-                self.local.push((directory.into(), is_settled(stat).then_some(*stat)))
-            }
-            Locality::Network => self.has_network = true,
-        }
         if let Some(Err(errno)) = self.number.map(|number| add_directory(number, directory)) {
             if errno == Errno::NOSPC {
                 warn_of_limit("max_user_watches");
             }
             self.end();
         }
-        self.renewed = Instant::now();
+        self.fallback.add(directory, stat);
     }
 
     fn is_current(&self) -> bool {
-        if self.renewed.elapsed() >= if self.has_network { NETWORK_TRUST } else { LOCAL_TRUST } {
-            return false;
-        }
-        let Some(number) = self.number else { return self.local.iter().all(is_unchanged) };
+        let Some(number) = self.number else { return self.fallback.is_current() };
         let mut instance = INSTANCE.lock();
         let instance = instance.as_mut().expect("a watch with a number has an instance");
         instance.drain();
-        instance.current.contains_key(&number)
+        instance.current.contains_key(&number) && !self.fallback.has_expired()
     }
 
     fn covers_files(&self) -> bool {
         self.number.is_some()
     }
-}
-
-fn is_settled(stat: &Stat) -> bool {
-    let age = stat.stamp.and_then(|stamp| SystemTime::from(stamp.changed).elapsed().ok());
-    age.is_some_and(|age| age >= MIN_AGE)
-}
-
-fn is_unchanged((directory, before): &(PathBuf, Option<Stat>)) -> bool {
-    before.is_some_and(|before| {
-        file_system::stat(CWD, directory, AtFlags::SYMLINK_NOFOLLOW) == Ok(before)
-    })
 }
 
 fn warn_of_limit(limit: &str) {
@@ -134,7 +112,7 @@ fn warn_of_limit(limit: &str) {
     });
 }
 
-impl Drop for LocalWatch {
+impl Drop for InotifyWatch {
     fn drop(&mut self) {
         self.end();
     }
@@ -234,13 +212,13 @@ mod tests {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
-    use crate::store::{Caller, LocalStore, Store};
+    use crate::store::{Caller, Store};
 
     /// An overflow ends every watch of the process.
     static ALONE: Mutex<()> = Mutex::new(());
 
-    fn watch(directory: &Path) -> LocalWatch {
-        let mut watch = LocalWatch::new(|_, _| Locality::Local);
+    fn watch(directory: &Path) -> InotifyWatch {
+        let mut watch = InotifyWatch::new();
         watch.add(directory, &LocalStore.stat(&Caller::Daemon, Path::new("/")).unwrap());
         watch
     }

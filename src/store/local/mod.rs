@@ -13,12 +13,13 @@ pub use file::LocalFile;
 use file::open_file;
 pub use identity::{ACL, act_as, is_daemon, refuse_guest};
 use identity::{admit_guest, admit_guest_to_name};
-use inotify::LocalWatch;
+use inotify::InotifyWatch;
+pub use inotify::use_inotify;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, statfs};
 use rustix::io::Errno;
 
-use super::watch::Watch;
-use super::{Caller, DirEntry, FileKind, Locality, Rights, Stat, Store, StoreFile};
+use super::watch::{StatWatch, Watch};
+use super::{Caller, DirEntry, Locality, Rights, Stat, Store, StoreFile};
 use crate::base::Result;
 
 pub struct LocalStore;
@@ -36,15 +37,7 @@ impl Store for LocalStore {
 
     fn list(&self, caller: &Caller, directory: &Path) -> Result<Vec<DirEntry>> {
         admit_guest(caller, directory)?;
-        act_as(caller, || {
-            let mut names = Vec::new();
-            for entry in fs::read_dir(directory)? {
-                let entry = entry?;
-                let kind = entry.file_type().ok().map(kind_of);
-                names.push(DirEntry { name: entry.file_name(), kind });
-            }
-            Ok(names)
-        })
+        act_as(caller, || fs::read_dir(directory)?.map(|entry| Ok(entry?.into())).collect())
     }
 
     fn open(&self, caller: &Caller, path: &Path) -> Result<Arc<dyn StoreFile>> {
@@ -73,19 +66,11 @@ impl Store for LocalStore {
     }
 
     fn watch(&self) -> Box<dyn Watch> {
-        Box::new(LocalWatch::new(|path, stat| Self.locality(path, stat)))
-    }
-}
-
-fn kind_of(file_type: fs::FileType) -> FileKind {
-    if file_type.is_file() {
-        FileKind::File
-    } else if file_type.is_dir() {
-        FileKind::Directory
-    } else if file_type.is_symlink() {
-        FileKind::Link
-    } else {
-        FileKind::Other
+        if inotify::is_used() {
+            Box::new(InotifyWatch::new())
+        } else {
+            Box::new(StatWatch::new(&Self))
+        }
     }
 }
 

@@ -160,13 +160,29 @@ impl Resolver for HostResolver {
 }
 
 /// The system's, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
-fn trusted_authorities() -> Result<TlsConfig> {
+#[cfg(not(target_os = "macos"))]
+fn root_certificates() -> Vec<Certificate<'static>> {
     let found = rustls_native_certs::load_native_certs();
-    if let (Some(file), []) = (variable("SSL_CERT_FILE"), &found.certs[..]) {
+    found.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect()
+}
+
+/// Those that the system's curl has, or those of `SSL_CERT_FILE`.
+#[cfg(target_os = "macos")]
+fn root_certificates() -> Vec<Certificate<'static>> {
+    let path = variable("SSL_CERT_FILE").unwrap_or("/etc/ssl/cert.pem".into());
+    let pem = std::fs::read(path).unwrap_or_default();
+    let certificate_of = |item| match item {
+        Ok(ureq::tls::PemItem::Certificate(certificate)) => Some(certificate),
+        _ => None,
+    };
+    ureq::tls::parse_pem(&pem).filter_map(certificate_of).collect()
+}
+
+fn trusted_authorities() -> Result<TlsConfig> {
+    let roots = root_certificates();
+    if let (Some(file), []) = (variable("SSL_CERT_FILE"), &roots[..]) {
         return Err(error!(Invalid, "SSL_CERT_FILE: no certificate can be read from {file}"));
     }
-    let roots: Vec<_> =
-        found.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
     #[expect(deprecated, reason = "the post-quantum provider is a far bigger C library to build")]
     let provider = rustls::crypto::ring::default_provider();
     Ok(TlsConfig::builder()

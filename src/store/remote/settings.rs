@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RemoteSettings {
     /// `None` for `$XDG_CACHE_HOME/cdffs`.
     pub cache_directory: Option<PathBuf>,
@@ -17,6 +17,10 @@ pub struct RemoteSettings {
     /// For each server. `None` leaves it to the kind of server.
     pub connections: Option<usize>,
     pub requester_pays: bool,
+}
+
+impl RemoteSettings {
+    pub const MAX_CONNECTIONS: usize = super::limits::MAX_CONNECTIONS;
 }
 
 impl Default for RemoteSettings {
