@@ -87,7 +87,7 @@ impl FileName {
             self.dataset = if words.is_empty() { UNNAMED.into() } else { words };
         }
         self.version = FileVersion::of(&self.dataset, &version);
-        self.is_version_marked = version_at.is_some() || self.version.is_preferred();
+        self.is_version_marked = version_at.is_some() || self.version.is_preferred;
     }
 }
 

@@ -4,40 +4,29 @@
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileVersion {
     /// Whether its mission ranks its form above all others, whatever their numbers.
-    is_preferred: bool,
+    pub(super) is_preferred: bool,
     pub(super) numbers: Vec<u64>,
     letters: String,
 }
 
-/// A mission's rule that versions with some count of numbers come after all others.
-struct Preference {
-    applies_to: fn(dataset: &str) -> bool,
-    numbers: usize,
+/// Whether a mission ranks versions with this count of numbers after all others.
+fn is_preferred(dataset: &str, numbers: usize) -> bool {
+    match numbers {
+        // `vMMM.mmmm` follows every `vNNN`: `Version.__lt__` in IMAP's imap-data-access 1.3.0.
+        2 => dataset.starts_with("imap_"),
+        // Berkeley links the name without a version to the latest: `themis.state` in pyspedas 2.2.2.
+        0 => dataset.starts_with("th") && dataset.get(3..) == Some("_l1_state"),
+        _ => false,
+    }
 }
-
-const PREFERENCES: [Preference; 2] = [
-    // `vMMM.mmmm` follows every `vNNN`: `Version.__lt__` in IMAP's imap-data-access 1.3.0.
-    Preference { applies_to: |dataset| dataset.starts_with("imap_"), numbers: 2 },
-    // Berkeley links the name without a version to the latest: `themis.state` in pyspedas 2.2.2.
-    Preference {
-        applies_to: |dataset| dataset.starts_with("th") && dataset.get(3..) == Some("_l1_state"),
-        numbers: 0,
-    },
-];
 
 impl FileVersion {
     /// The version that these words of a dataset's file spell.
     pub(super) fn of(dataset: &str, words: &[&str]) -> Self {
         let numbers: Vec<u64> = words.iter().flat_map(|word| numbers_in(word)).collect();
-        let is_preferred = PREFERENCES
-            .iter()
-            .any(|rule| rule.numbers == numbers.len() && (rule.applies_to)(dataset));
+        let is_preferred = is_preferred(dataset, numbers.len());
         let letters = words.iter().filter_map(|word| word.rsplit(char::is_numeric).next());
         Self { is_preferred, numbers, letters: letters.collect() }
-    }
-
-    pub(super) fn is_preferred(&self) -> bool {
-        self.is_preferred
     }
 }
 

@@ -30,6 +30,16 @@ pub struct Index {
     pub spare: Option<Vec<Extent>>,
 }
 
+/// Which blocks have their heads read.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum IndexDepth {
+    /// Enough to read by: not the gzip blocks that look just like the one before them. They lie all
+    /// over the file, so that reading thousands of heads costs more than the block that is wanted,
+    /// and whatever is wrong with one fails its CRC.
+    Outline,
+    Full,
+}
+
 impl Index {
     /// The block that holds a record, or else the number of blocks before it.
     pub fn find(&self, record: u64) -> Result<&Block, usize> {

@@ -23,7 +23,7 @@ pub mod write;
 pub use codec::Compression;
 pub use encoding::{Encoding, Form};
 pub use header::{Attribute, Entry, Header, Owner, Sparse, Value, Variable};
-pub use index::{Block, Index, check_disjoint};
+pub use index::{Block, Index, IndexDepth, check_disjoint};
 pub use pointers::is_pointer;
 pub use storage::Storage;
 pub use types::{DataType, Number, Scalar};

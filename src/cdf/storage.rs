@@ -6,9 +6,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::read::{Heads, RecordReader, WindowSizes, confirm_block, read_index};
+use super::read::{RecordReader, WindowSizes, confirm_block, read_index};
 use super::record::{Dialect, FileOffset};
-use super::{Block, Compression, Form, Header, Index, Sparse, Variable};
+use super::{Block, Compression, Form, Header, Index, IndexDepth, Sparse, Variable};
 use crate::base::{Context, Extent, ReadAt, Result};
 
 /// How and where one variable of one file is stored.
@@ -140,27 +140,17 @@ impl Storage {
 
     /// Reads and checks the index. For a multi-file CDF, `bytes` is the variable's own file,
     /// which is one block.
-    pub fn index(&self, bytes: &dyn ReadAt) -> Result<Index> {
-        self.read_index(bytes, Heads::All)
-    }
-
-    /// An index to read by, which may leave the heads of gzip blocks unread. They lie all over
-    /// the file, so that reading thousands of them costs more than the block that is wanted, and
-    /// whatever is wrong with one fails its CRC.
-    pub fn outline(&self, bytes: &dyn ReadAt) -> Result<Index> {
+    pub fn index(&self, bytes: &dyn ReadAt, depth: IndexDepth) -> Result<Index> {
         let is_gzip = matches!(self.compression(), Compression::Gzip(_));
         let is_regular = self.sparse() == Sparse::None && !self.common.file_is_damaged;
-        self.read_index(bytes, if is_gzip && is_regular { Heads::Irregular } else { Heads::All })
+        let depth = if is_gzip && is_regular { depth } else { IndexDepth::Full };
+        let index = read_index(&mut self.reader(bytes), self, depth);
+        bytes.confirm().and(index).about(self.label())
     }
 
     /// A presumed block in full, if it is a sound CVVR.
     pub fn confirm_block(&self, presumed: &Block, bytes: &dyn ReadAt) -> Option<Block> {
         confirm_block(&mut self.reader(bytes), self, presumed)
-    }
-
-    fn read_index(&self, bytes: &dyn ReadAt, heads: Heads) -> Result<Index> {
-        let index = read_index(&mut self.reader(bytes), self, heads);
-        bytes.confirm().and(index).about(self.label())
     }
 
     fn reader<'a>(&self, bytes: &'a dyn ReadAt) -> RecordReader<'a> {

@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FormatVersion(pub i32, pub i32, pub i32);
 
-/// Each constant is the first version that has what it names.
+/// Each constant but the last is the first version that has what it names.
 impl FormatVersion {
     /// Before it, the GDR's end of file and the last link of each list are undefined.
     pub const DEFINED_ENDS: Self = Self(2, 1, 0);
@@ -23,9 +23,7 @@ impl FormatVersion {
     pub const INT8: Self = Self(3, 4, 0);
     pub const NONZERO_PADS: Self = Self(3, 5, 0);
     pub const STRING_LISTS: Self = Self(3, 7, 0);
-}
 
-impl FormatVersion {
     /// What we make a new CDF in.
     pub const NEW_FILES: Self = Self(3, 9, 0);
 }

@@ -59,7 +59,7 @@ impl Check {
     }
 }
 
-struct Candidate {
+struct FileToCheck {
     /// As the user would write it.
     name: PathBuf,
     store: Arc<dyn Store>,
@@ -81,10 +81,10 @@ impl Verdict {
     }
 }
 
-fn examine(arguments: &Check, sources: &Files, candidate: &Candidate) -> Verdict {
+fn examine(arguments: &Check, sources: &Files, file: &FileToCheck) -> Verdict {
     let mut recovered = false;
-    let problems = candidate.real_path.as_ref().map_err(Error::clone).and_then(|path| {
-        let (caller, store) = (&Caller::Daemon, &candidate.store);
+    let problems = file.real_path.as_ref().map_err(Error::clone).and_then(|path| {
+        let (caller, store) = (&Caller::Daemon, &file.store);
         recovered = !store.is_remote() && arguments.recover(path)?;
         let snapshot = sources.open(caller, store, path)?;
         let outline = snapshot.outline(caller)?;
@@ -98,21 +98,21 @@ fn examine(arguments: &Check, sources: &Files, candidate: &Candidate) -> Verdict
 }
 
 /// Each CDF at or below a path or a URL.
-fn files_of(locator: &Locator, given: &Path) -> Result<Vec<Candidate>> {
+fn files_of(locator: &Locator, given: &Path) -> Result<Vec<FileToCheck>> {
     #[cfg(feature = "mount")]
     if !is_url(given) {
         refuse_mounted(&MountTable::read(), given).about(given.display())?;
     }
     let (archive, top_name) = (locator.archive(given, Bounds::default())?, display_name(given));
-    let candidate = |name, real_path| Candidate { name, store: archive.store.clone(), real_path };
+    let file = |name, real_path| FileToCheck { name, store: archive.store.clone(), real_path };
     let top = archive.top(&Caller::Daemon)?;
     if !top.stat.is_directory() {
-        return Ok(vec![candidate(top_name, Ok(top.path))]);
+        return Ok(vec![file(top_name, Ok(top.path))]);
     }
     let scan = archive.scan(&Caller::Daemon, &top);
     let files = scan.files.into_iter().map(|(below, real)| (below, Ok(real)));
     let failures = scan.failures.into_iter().map(|(below, error)| (below, Err(error)));
-    Ok(files.chain(failures).map(|(below, real)| candidate(top_name.join(below), real)).collect())
+    Ok(files.chain(failures).map(|(below, real)| file(top_name.join(below), real)).collect())
 }
 
 pub fn check(arguments: &Check) -> Result<ExitCode> {
@@ -130,12 +130,12 @@ pub fn check(arguments: &Check) -> Result<ExitCode> {
     }
     let sources = Files::new(&cache, FileOptions::default());
     let bar = progress_bar(files.len() as u64, "{pos} of {len} files");
-    let least_threads = if paths.iter().any(|path| is_url(path)) { THREADS_FOR_URLS } else { 1 };
-    let threads = cache.threads().max(least_threads);
+    let min_threads = if paths.iter().any(|path| is_url(path)) { THREADS_FOR_URLS } else { 1 };
+    let threads = cache.threads().max(min_threads);
     // Far ahead, so that one big file leaves no thread idle.
     let (parallel, mut verdicts) = (Parallel { threads, ahead: 4096 }, Vec::new());
-    let check = |candidate: &Candidate| {
-        let verdict = examine(arguments, &sources, candidate);
+    let check = |file: &FileToCheck| {
+        let verdict = examine(arguments, &sources, file);
         bar.inc(1);
         verdict
     };

@@ -13,7 +13,7 @@ use crate::base::{Context, Error, Result, ensure, error};
 use crate::cdf::Header;
 use crate::cdf::write::Change;
 use crate::file::locking::lock;
-use crate::file::{Recover, Snapshot, Touched};
+use crate::file::{Recover, Rewrite, Snapshot};
 use crate::store::{Caller, LocalStore, Lock, Rights};
 
 const STICKY: u16 = 0o1000;
@@ -29,13 +29,6 @@ pub struct EditOptions {
 pub struct Editor {
     pub store: Arc<dyn WritableStore>,
     pub options: EditOptions,
-}
-
-/// Whether a change replaces a whole file, so that its readers must not go on into the new one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rewrite {
-    Whole,
-    InPlace,
 }
 
 /// Why a CDF cannot be saved, whoever asks. `header` may be its outline.
@@ -129,9 +122,9 @@ impl Editor {
         }
 
         let overwrite = snapshot.begin_overwrite(&*file)?;
-        let touch = if rewrite == Rewrite::Whole { Touched::Rewritten } else { Touched::Edited };
+
         let (outcome, touched) = match prepared.commit() {
-            Ok(()) => (Ok(()), change.touched.map(touch)),
+            Ok(()) => (Ok(()), change.touched),
             Err(Failure::Undone(error)) => (Err(error), None),
             Err(Failure::Interrupted(cause)) => {
                 recovery::keep_trying(self, site.path);
@@ -141,7 +134,7 @@ impl Editor {
             }
         };
         if let Ok(stat) = file.stat() {
-            overwrite.finish(stat, touched);
+            overwrite.finish(stat, touched, rewrite);
         }
         outcome
     }

@@ -10,7 +10,7 @@ mod recovery;
 pub mod save;
 pub mod store;
 
-pub use editor::{EditOptions, Editor, Rewrite, why_read_only};
+pub use editor::{EditOptions, Editor, why_read_only};
 pub use recovery::Recovery;
 pub use save::{Backup, Force};
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::base::{Error, Kind, Result, error};
 use crate::cache::{Cache, ContentRef};
 use crate::cdf::write::{Change, NewValues, RecordSource};
-use crate::file::{FileOptions, Files, Snapshot, StoredVariable, retrying};
+use crate::file::{FileOptions, Files, Rewrite, Snapshot, StoredVariable, retrying};
 use crate::store::memory::{Call, Clock, MemoryStore};
 use crate::store::{Archive, Bounds, Caller, Timestamp};
 use std::ops::Range;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::files::Resources;
-use super::generation::{Generation, Touched};
+use super::generation::{Generation, Rewrite};
 use super::source::SourceFile;
 use super::{Snapshot, StorePath};
 use crate::base::{Error, Result};
@@ -18,7 +18,7 @@ use crate::store::{Caller, Stat, StoreFile};
 #[derive(Default)]
 pub struct CdfFile {
     /// Held while the file is overwritten, and while a new snapshot is read.
-    overwriting: Mutex<()>,
+    pub(super) overwriting: Mutex<()>,
     current: Mutex<Option<Current>>,
 }
 
@@ -127,9 +127,8 @@ impl CdfFile {
         let magic = envelope::magic_of(&*bytes)?;
         if !envelope::is_cdf_or_gzip(&magic) {
             // Not remembered, since its journal may turn up.
-            return Ok(FirstRead::NoCdf(
-                Envelope::read(&*bytes).expect_err("it has no magic bytes"),
-            ));
+            let error = Envelope::read(&*bytes).expect_err("it has no magic bytes");
+            return Ok(FirstRead::NoCdf(error));
         }
         let (resources, id) = (source.resources.clone(), source.generation.id);
         if let Some(recovery) = &resources.options.recovery
@@ -160,28 +159,16 @@ impl CdfFile {
 
 /// One of our saves, while it overwrites a file. Whoever needs the file waits until it is dropped.
 pub struct Overwrite<'a> {
-    file: &'a CdfFile,
-    source: &'a SourceFile,
-    _overwriting: MutexGuard<'a, ()>,
+    pub(super) file: &'a CdfFile,
+    pub(super) source: &'a SourceFile,
+    pub(super) _overwriting: MutexGuard<'a, ()>,
 }
 
-impl<'a> Overwrite<'a> {
-    pub(super) fn begin(
-        file: &'a CdfFile,
-        source: &'a SourceFile,
-        open: &dyn StoreFile,
-    ) -> Result<Self> {
-        let _overwriting = file.overwriting.lock();
-        // Other CDF libraries take no lock, and this is the last chance to notice them.
-        source.generation.confirm_for_overwrite(open)?;
-        source.generation.lineage.begin_save();
-        Ok(Self { file, source, _overwriting })
-    }
-
-    /// The file is whole again, and has this `stat`.
-    pub fn finish(self, stat: Stat, touched: Option<Touched>) {
+impl Overwrite<'_> {
+    /// The file is whole again, and has this `stat`. `touched` is the variable that reads otherwise.
+    pub fn finish(self, stat: Stat, touched: Option<usize>, rewrite: Rewrite) {
         let SourceFile { generation, locality, .. } = self.source;
-        touched.inspect(|&touched| generation.lineage.note(touched));
+        touched.inspect(|&variable| generation.lineage.note(variable, rewrite));
         self.file.move_to(generation.after_save(stat, *locality));
     }
 

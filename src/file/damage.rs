@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::Snapshot;
 use crate::base::{Context, Result};
-use crate::cdf::checksum;
+use crate::cdf::{IndexDepth, checksum};
 use crate::store::Caller;
 
 /// How many failures of decoding are kept for `@error.txt`.
@@ -93,7 +93,9 @@ impl Snapshot {
         for number in (0..header.variables.len()).filter(|_| header.multi_file) {
             let storage = header.storage(number);
             let bytes = self.bytes_of(caller, number, &storage);
-            problems.extend(damage_in(bytes.and_then(|bytes| storage.index(&*bytes)))?);
+            problems.extend(damage_in(
+                bytes.and_then(|bytes| storage.index(&*bytes, IndexDepth::Full)),
+            )?);
         }
         problems.extend(header.survey(&*self.image(caller)?)?);
         Ok(problems)

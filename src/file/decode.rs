@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 
 use super::Snapshot;
 use super::inflate::Compressed;
-use super::snapshot::IndexDepth;
+
 use crate::base::bytes::repeat;
-use crate::base::{ReadAt, Result, error};
+use crate::base::{Context, ReadAt, Result, error};
 use crate::cache::{Cache, Recipe, SMALL_BYTES, with_scratch};
 use crate::cdf::transpose::gather;
-use crate::cdf::{Block, Form, Index, Sparse, Storage};
+use crate::cdf::{Block, Form, Index, IndexDepth, Sparse, Storage};
 use crate::store::Caller;
 
 pub(super) struct Decoder {
@@ -176,20 +176,13 @@ impl Decoder {
         let result = if out.len() as u64 == size && block.data.size <= 2 * self.max_piece_bytes {
             cache.counters.blocks_inflated.fetch_add(1, Relaxed);
             with_scratch(cache, block.data.size as usize, |packed| {
-                self.bytes()?
-                    .read_unverified(block.data.at, packed)
-                    .and_then(|()| codec.inflate(packed, out))
+                self.bytes()?.read_unverified(block.data.at, packed)?;
+                codec.inflate(packed, out)
             })
         } else {
             self.pin(block, size).and_then(|inflated| inflated.read_at(offset, out))
         };
-        result.map_err(|error| {
-            error.about(format_args!(
-                "records {} to {}",
-                block.records.start,
-                block.records.end - 1
-            ))
-        })
+        result.about(format_args!("records {} to {}", block.records.start, block.records.end - 1))
     }
 
     /// Reads a block that the outline has taken for a CVVR. If it is none, the full index decides.
@@ -246,15 +239,10 @@ impl Recipe for Decoder {
             return self.span(block).start..self.span(block).end.min(self.size());
         }
         let (record, value) = (at - at % self.record_bytes, self.storage.value_bytes());
-        let unit = if self.form().is_transposed() {
-            (self.max_piece_bytes / value).max(1) * value
-        } else {
-            value
-        };
-        let unit = if self.form().is_transposed() && self.record_bytes <= self.max_piece_bytes {
-            self.record_bytes
-        } else {
-            unit
+        let unit = match self.form().is_transposed() {
+            true if self.record_bytes <= self.max_piece_bytes => self.record_bytes,
+            true => (self.max_piece_bytes / value).max(1) * value,
+            false => value,
         };
         let start = at - (at - record) % unit;
         start..(start + unit).min(record + self.record_bytes)

@@ -30,12 +30,12 @@ const COARSE_TICK: Duration = Duration::from_secs(2);
 const MAX_SKEW: Duration = Duration::from_secs(1);
 const MAX_DIGESTS: usize = 128;
 
-/// What one of our saves has done to the values of the variable with this number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Touched {
-    Edited(usize),
-    /// They were written anew, so that old and new ones have nothing to do with each other.
-    Rewritten(usize),
+/// How one of our saves has changed a variable's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rewrite {
+    /// They were written anew, so their readers must not go on into the new ones.
+    Whole,
+    InPlace,
 }
 
 /// The states of a file between which only this process has saved it.
@@ -44,9 +44,8 @@ pub struct Lineage {
     pub id: Id,
     saves_begun: AtomicU64,
     saves_ended: AtomicU64,
-    /// By variable, the number of the last save that changed it, and of the last that rewrote it.
-    edited_by: Mutex<HashMap<usize, u64>>,
-    rewritten_by: Mutex<HashMap<usize, u64>>,
+    /// The number of the last save that changed each variable in each way.
+    last_saves: Mutex<HashMap<(usize, Rewrite), u64>>,
     /// Why the last save failed, if it left the file marked.
     pub failure: Mutex<Option<Error>>,
 }
@@ -56,13 +55,8 @@ impl Lineage {
         self.saves_begun.fetch_add(1, SeqCst);
     }
 
-    pub fn note(&self, touched: Touched) {
-        let save = self.saves_begun.load(SeqCst);
-        let (Touched::Edited(variable) | Touched::Rewritten(variable)) = touched;
-        self.edited_by.lock().insert(variable, save);
-        if touched == Touched::Rewritten(variable) {
-            self.rewritten_by.lock().insert(variable, save);
-        }
+    pub fn note(&self, variable: usize, rewrite: Rewrite) {
+        self.last_saves.lock().insert((variable, rewrite), self.saves_begun.load(SeqCst));
     }
 
     pub fn end_save(&self) {
@@ -197,14 +191,10 @@ impl Generation {
     }
 
     /// What our saves since this generation have done to a variable.
-    pub fn touched_since(&self, variable: usize) -> Option<Touched> {
-        let is_later = |saves: &Mutex<HashMap<usize, u64>>| {
-            saves.lock().get(&variable).is_some_and(|&save| save > self.saves)
-        };
-        if is_later(&self.lineage.rewritten_by) {
-            return Some(Touched::Rewritten(variable));
-        }
-        is_later(&self.lineage.edited_by).then_some(Touched::Edited(variable))
+    pub fn touched_since(&self, variable: usize) -> Option<Rewrite> {
+        let last_saves = self.lineage.last_saves.lock();
+        let is_later = |&how: &Rewrite| last_saves.get(&(variable, how)) > Some(&self.saves);
+        [Rewrite::Whole, Rewrite::InPlace].into_iter().find(is_later)
     }
 
     pub fn why_gone(&self) -> Error {

@@ -28,7 +28,7 @@ mod variable;
 pub use cdf_file::Overwrite;
 pub use files::{FileOptions, Files, Recover};
 pub use follower::{Follower, retrying};
-pub use generation::Touched;
+pub use generation::Rewrite;
 pub use snapshot::Snapshot;
 pub use source::StorePath;
 pub use variable::StoredVariable;

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use super::cdf_file::{CdfFile, Overwrite};
 use super::damage::Findings;
 use super::descriptor::Descriptor;
-use super::generation::Touched;
+use super::generation::Rewrite;
 use super::parts::Parts;
 use super::source::{SourceFile, StorePath};
 use crate::base::{Error, Extent, Fingerprint, Id, ReadAt, Result};
 use crate::cache::{Cache, Weigh};
 use crate::cdf::envelope::{self, Envelope, Magic};
-use crate::cdf::{Header, Index, Storage};
+use crate::cdf::{Header, Index, IndexDepth, Storage};
 use crate::store::{Caller, Locality, Stat, Store, StoreFile, changed_outside};
 
 /// The end of a compressed file, which holds the CRC of all of it.
@@ -27,14 +27,6 @@ pub struct Snapshot {
     pub envelope: Envelope,
     parts: Parts,
     pub(super) findings: Findings,
-}
-
-/// How much of an index has been read.
-#[derive(Clone, Copy, Hash)]
-pub(super) enum IndexDepth {
-    /// Enough to read by.
-    Outline,
-    Full,
 }
 
 /// While it is cached, so is the snapshot that it was read for.
@@ -234,11 +226,7 @@ impl Snapshot {
         bytes: impl FnOnce() -> Result<Arc<dyn ReadAt>>,
     ) -> Result<Arc<Index>> {
         self.cache().metadata.get_or_make(self.contents_id().with((number, depth)), || {
-            let bytes = self.for_parsing(bytes()?);
-            match depth {
-                IndexDepth::Outline => storage.outline(&*bytes),
-                IndexDepth::Full => storage.index(&*bytes),
-            }
+            storage.index(&*self.for_parsing(bytes()?), depth)
         })
     }
 }
@@ -268,7 +256,7 @@ impl Snapshot {
     }
 
     /// What our saves since this snapshot have done to the variable with this number.
-    pub fn touched_since(&self, number: usize) -> Option<Touched> {
+    pub fn touched_since(&self, number: usize) -> Option<Rewrite> {
         self.source.generation.touched_since(number)
     }
 
@@ -279,6 +267,10 @@ impl Snapshot {
 
     /// Call it just before the first write to `file`. Fails if that is no longer this snapshot.
     pub fn begin_overwrite(&self, file: &dyn StoreFile) -> Result<Overwrite<'_>> {
-        Overwrite::begin(&self.file, &self.source, file)
+        let _overwriting = self.file.overwriting.lock();
+        // Other CDF libraries take no lock, and this is the last chance to notice them.
+        self.source.generation.confirm_for_overwrite(file)?;
+        self.source.generation.lineage.begin_save();
+        Ok(Overwrite { file: &self.file, source: &self.source, _overwriting })
     }
 }

@@ -123,7 +123,7 @@ impl FollowedValues {
         self.follower.with(remake, |(variable, open)| work(variable, open.as_ref()))
     }
 
-    fn with_content(&self, mut work: impl FnMut(&ContentRef) -> Result<()>) -> Result<()> {
+    fn with_content<T>(&self, mut work: impl FnMut(&ContentRef) -> Result<T>) -> Result<T> {
         self.with(|variable, open| {
             if let Some(content) = open {
                 return work(content);
@@ -153,13 +153,8 @@ impl Content for FollowedValues {
     }
 
     fn edge_from(&self, at: u64) -> u64 {
-        let mut edge = at;
         // An error comes again when the values are read.
-        let _ = self.with_content(|values| {
-            edge = values.edge_from(at);
-            Ok(())
-        });
-        edge
+        self.with_content(|values| Ok(values.edge_from(at))).unwrap_or(at)
     }
 
     fn warm(&self, range: Range<u64>) {

@@ -14,7 +14,7 @@ use cdffs::cdf::Compression;
 use cdffs::dataset::{TimeRange, stems};
 use cdffs::edit::save::journal::{Journal, path_for};
 use cdffs::edit::{EditOptions, Editor};
-use cdffs::mount::tree::{Attr, Inode, OpenMode, Options, ROOT, Tree};
+use cdffs::mount::tree::{Attr, Inode, OpenMode, ROOT, Tree, TreeOptions};
 use cdffs::mount::write::{FlushKind, Route, Write};
 use cdffs::store::{Archive, Bounds, Caller};
 
@@ -43,7 +43,7 @@ static TREE: LazyLock<Tree> = LazyLock::new(|| {
     let source = std::env::temp_dir();
     let archive = Archive::local(&source, Bounds::default()).unwrap();
     let (cache, editor) = (Cache::new(8 << 20, 1).unwrap(), Editor::local(EditOptions::default()));
-    Tree::new(archive, &cache, editor, Options::default()).unwrap()
+    Tree::new(archive, &cache, editor, TreeOptions::default()).unwrap()
 });
 
 /// A directory with one CDF in it, and the references that have been taken to its nodes.
@@ -293,9 +293,9 @@ pub fn save_twice(input: &[u8]) -> Option<Saved> {
         values[chosen].1 = new;
     }
     let compression = ["none", "rle", "gzip:1"][choice / 3 % 3];
-    let facts = format!(r#"{{"compression": "{compression}"}}"#);
+    let metadata = format!(r#"{{"compression": "{compression}"}}"#);
     let json = Path::new(name).with_extension("json");
-    let took_compression = case.save(json.as_os_str(), ANEW, 0, facts.as_bytes());
+    let took_compression = case.save(json.as_os_str(), ANEW, 0, metadata.as_bytes());
     // A copy shares no cached piece with the file that was saved.
     let mut copy = Case::new(&std::fs::read(&case.cdf).unwrap());
     for (name, wanted) in values {

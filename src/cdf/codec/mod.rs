@@ -49,14 +49,9 @@ impl Compression {
 
     /// From a CPR's type and parameter.
     pub fn from_code(code: i32, parameter: i32) -> Option<Self> {
-        match code {
-            0 => Some(Self::None),
-            1 => Some(Self::Rle),
-            2 => Some(Self::Huffman),
-            3 => Some(Self::AdaptiveHuffman),
-            5 => Some(Self::Gzip(parameter.clamp(1, 9) as u8)),
-            _ => None,
-        }
+        let gzip = Self::Gzip(parameter.clamp(1, 9) as u8);
+        let all = [Self::None, Self::Rle, Self::Huffman, Self::AdaptiveHuffman, gzip];
+        all.into_iter().find(|codec| codec.code().0 == code)
     }
 
     pub fn code(self) -> (i32, i32) {
@@ -103,7 +98,7 @@ impl Compression {
         out: &mut dyn Write,
         size: u64,
     ) -> Result<()> {
-        let mut counted = Counted { out, written: 0, max: size };
+        let mut counted = CountingWriter { out, written: 0, max: size };
         let mut out = BufWriter::with_capacity(size.clamp(1, 256 << 10) as usize, &mut counted);
         let result = match self {
             Self::None => io::copy(&mut packed, &mut out).map(drop),
@@ -181,13 +176,13 @@ impl Compression {
 }
 
 /// Counts what is written, and fails as soon as it is too much.
-struct Counted<'a> {
+struct CountingWriter<'a> {
     out: &'a mut dyn Write,
     written: u64,
     max: u64,
 }
 
-impl Write for Counted<'_> {
+impl Write for CountingWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.written += bytes.len() as u64;
         if self.written > self.max {

@@ -9,21 +9,8 @@ use crate::cdf::header::{FILL_NAMES, List};
 use crate::cdf::record::{Adr, Aedr, Dialect, FileOffset, Type};
 use crate::cdf::{Attribute, Entry, FormatVersion, Header, Owner, Value, Variable};
 
-/// The attributes whose entries are read.
-#[derive(Clone, Copy)]
-pub enum Wanted {
-    All,
-    /// Those whose names pass this test, and FILLVAL however it is spelt.
-    Named(fn(&[u8]) -> bool),
-}
-
-impl Wanted {
-    fn includes(self, attribute: &Attribute) -> bool {
-        let Self::Named(is_wanted) = self else { return true };
-        let name = attribute.bare_name();
-        is_wanted(name) || FILL_NAMES.iter().any(|fill| fill.as_bytes() == name)
-    }
-}
+/// Picks by their names the attributes whose entries are read. Those of FILLVAL always are.
+pub type Wanted = fn(&[u8]) -> bool;
 
 /// Gives a header its attributes, in place of any that it has.
 pub fn read(reader: &mut RecordReader, header: &mut Header, wanted: Wanted) -> Result<()> {
@@ -49,7 +36,8 @@ impl Parser<'_, '_> {
     /// Returns the next link.
     fn read_attribute(&mut self, at: FileOffset, wanted: Wanted) -> Result<FileOffset> {
         let (mut attribute, next, [gr_entries, z_entries]) = self.read_adr(at)?;
-        if !wanted.includes(&attribute) {
+        let name = attribute.bare_name();
+        if !wanted(name) && !FILL_NAMES.iter().any(|fill| fill.as_bytes() == name) {
             self.header.attributes.push(attribute);
             return Ok(next);
         }

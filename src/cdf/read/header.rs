@@ -11,14 +11,8 @@ use crate::cdf::record::{Cdr, Dialect, FieldReader, FileOffset, Gdr, Type};
 use crate::cdf::{Encoding, FormatVersion, Header, Sparse};
 
 impl Header {
-    /// Reads a CDF that is not compressed as a whole.
-    pub fn read(bytes: &dyn ReadAt, dialect: Dialect) -> Result<Self> {
-        let mut reader = RecordReader::new(bytes, dialect, WindowSizes::MANY_PASSES);
-        let header = outline(&mut reader).and_then(|outline| complete(outline, &mut reader));
-        bytes.confirm().and(header)
-    }
-
-    /// Reads the variables, and leaves the attributes out unless values or damage depend on them.
+    /// Reads the variables of a CDF that is not compressed as a whole, and leaves the attributes
+    /// out unless values or damage depend on them.
     pub fn read_outline(bytes: &dyn ReadAt, dialect: Dialect) -> Result<Self> {
         let header = outline(&mut RecordReader::new(bytes, dialect, WindowSizes::ONE_PASS));
         let header = bytes.confirm().and(header)?;
@@ -36,31 +30,30 @@ impl Header {
 
     /// As [`Self::with_attributes`], but attributes of other names than these and FILLVAL may
     /// lack their entries.
-    pub fn with_some_attributes(
-        &self,
-        bytes: &dyn ReadAt,
-        is_wanted: fn(&[u8]) -> bool,
-    ) -> Result<Self> {
+    pub fn with_some_attributes(&self, bytes: &dyn ReadAt, is_wanted: Wanted) -> Result<Self> {
         if self.has_attributes {
             return Ok(self.clone());
         }
         let mut header = self.clone();
-        let read = attributes::read(&mut self.reader(bytes), &mut header, Wanted::Named(is_wanted));
-        bytes.confirm().and(read)?;
+        header.read_attributes(bytes, is_wanted)?;
         if header.attributes_lost { self.with_attributes(bytes) } else { Ok(header) }
     }
 
-    fn into_complete(self, bytes: &dyn ReadAt) -> Result<Self> {
-        let mut reader = self.reader(bytes);
-        let header = complete(self, &mut reader);
-        bytes.confirm().and(header)
+    fn into_complete(mut self, bytes: &dyn ReadAt) -> Result<Self> {
+        self.bytes = self.read_attributes(bytes, |_| true)?;
+        self.has_attributes = true;
+        match self.damage.first() {
+            Some(cause) if self.variables.is_empty() => Err(error!(Damaged, "{cause}")),
+            _ => Ok(self),
+        }
     }
 
-    /// A reader that goes on from where the outline's has stopped.
-    fn reader<'a>(&self, bytes: &'a dyn ReadAt) -> RecordReader<'a> {
+    /// Goes on from where the outline has stopped. Returns the size of all descriptors read so far.
+    fn read_attributes(&mut self, bytes: &dyn ReadAt, is_wanted: Wanted) -> Result<u64> {
         let mut reader = RecordReader::new(bytes, self.dialect, WindowSizes::MANY_PASSES);
         reader.total = self.bytes;
-        reader
+        let read = attributes::read(&mut reader, self, is_wanted);
+        bytes.confirm().and(read).map(|()| reader.total)
     }
 }
 
@@ -82,16 +75,6 @@ fn outline(reader: &mut RecordReader) -> Result<Header> {
     variables::read(reader, &mut header, &lists)?;
     header.bytes = reader.total;
     Ok(header)
-}
-
-fn complete(mut header: Header, reader: &mut RecordReader) -> Result<Header> {
-    attributes::read(reader, &mut header, Wanted::All)?;
-    header.has_attributes = true;
-    header.bytes = reader.total;
-    match header.damage.first() {
-        Some(cause) if header.variables.is_empty() => Err(error!(Damaged, "{cause}")),
-        _ => Ok(header),
-    }
 }
 
 fn from_cdr(extent: Extent, cdr: &Cdr, dialect: Dialect) -> Result<Header> {

@@ -9,19 +9,13 @@ use super::reader::{RecordReader, Start};
 use crate::base::bytes::cut_short;
 use crate::base::{Context, Extent, Result, ensure, error, limits};
 use crate::cdf::record::{Cvvr, FileOffset, Type, Vxr, VxrEntry};
-use crate::cdf::{Block, Compression, Header, Index, Sparse, Storage, Variable, check_disjoint};
+use crate::cdf::{
+    Block, Compression, Header, Index, IndexDepth, Sparse, Storage, Variable, check_disjoint,
+};
 
 /// So many blocks of a variable always have their heads read, so that a small variable shows any
 /// damage when it is opened.
 const NEVER_PRESUMED: usize = 32;
-
-/// Which blocks have their heads read.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Heads {
-    All,
-    /// Not those that look just like the CVVR before them.
-    Irregular,
-}
 
 /// A variable's index with every block's head, by a reader that may serve many.
 pub fn whole_index(
@@ -29,11 +23,16 @@ pub fn whole_index(
     header: &Header,
     variable: &Variable,
 ) -> Result<Index> {
-    read_index(reader, &Storage::for_index(header, variable), Heads::All).about(variable.label())
+    read_index(reader, &Storage::for_index(header, variable), IndexDepth::Full)
+        .about(variable.label())
 }
 
 /// For a multi-file CDF, `reader` has the variable's own file, which is one block.
-pub fn read_index(reader: &mut RecordReader, storage: &Storage, heads: Heads) -> Result<Index> {
+pub fn read_index(
+    reader: &mut RecordReader,
+    storage: &Storage,
+    heads: IndexDepth,
+) -> Result<Index> {
     if storage.common.multi_file {
         return of_own_file(storage, reader.file_size());
     }
@@ -63,7 +62,7 @@ pub fn confirm_block(
 ) -> Option<Block> {
     let (records, at) = (presumed.records.clone(), FileOffset::of(presumed.extent));
     let start = reader.start(at).ok().filter(|start| start.is(Type::Cvvr))?;
-    let mut walk = IndexWalk::new(storage, reader, Heads::All);
+    let mut walk = IndexWalk::new(storage, reader, IndexDepth::Full);
     walk.add_block(VxrLink { records, at, link_at: presumed.link_at }, &start).ok()?;
     walk.index.blocks.pop()
 }
@@ -112,7 +111,7 @@ struct VxrLink {
 struct IndexWalk<'a, 'b> {
     storage: &'a Storage,
     reader: &'a mut RecordReader<'b>,
-    heads: Heads,
+    heads: IndexDepth,
     index: Index,
     entered: HashSet<FileOffset>,
     /// The VXRs of finished chains. One can be reached twice: from its parent, and from the
@@ -123,7 +122,7 @@ struct IndexWalk<'a, 'b> {
 }
 
 impl<'a, 'b> IndexWalk<'a, 'b> {
-    fn new(storage: &'a Storage, reader: &'a mut RecordReader<'b>, heads: Heads) -> Self {
+    fn new(storage: &'a Storage, reader: &'a mut RecordReader<'b>, heads: IndexDepth) -> Self {
         Self {
             storage,
             reader,
@@ -209,7 +208,7 @@ impl<'a, 'b> IndexWalk<'a, 'b> {
 
     /// Whether an entry looks just like the CVVR before it, which is also in this VXR.
     fn can_presume(&self, child: &VxrLink) -> bool {
-        if self.heads == Heads::All || self.index.blocks.len() < NEVER_PRESUMED {
+        if self.heads == IndexDepth::Full || self.index.blocks.len() < NEVER_PRESUMED {
             return false;
         }
         let length = |records: &Range<u64>| records.end - records.start;

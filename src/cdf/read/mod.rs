@@ -14,6 +14,6 @@ mod tests;
 mod variables;
 mod windows;
 
-pub(super) use index::{Heads, confirm_block, read_index, whole_index};
+pub(super) use index::{confirm_block, read_index, whole_index};
 pub(super) use reader::RecordReader;
 pub(super) use windows::WindowSizes;

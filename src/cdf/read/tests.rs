@@ -57,8 +57,13 @@ fn cost<T>(bytes: &[u8], work: impl FnOnce(&dyn ReadAt) -> Result<T>) -> Cost {
     }
 }
 
+fn cost_of_attributes(bytes: &[u8]) -> Cost {
+    let outline = Header::read_outline(&bytes, Dialect::V3).unwrap();
+    cost(bytes, |file| outline.with_attributes(file))
+}
+
 fn read(bytes: &dyn ReadAt) -> Result<Header> {
-    Header::read(bytes, Dialect::V3)
+    Header::read_outline(bytes, Dialect::V3).and_then(|outline| outline.with_attributes(bytes))
 }
 
 fn saved(old: &dyn ReadAt, change: &Change) -> Vec<u8> {
@@ -108,9 +113,9 @@ fn interleaved(variables: usize, value_bytes: u32) -> Vec<u8> {
 }
 
 #[test]
-fn the_header_of_a_small_file_takes_one_read() {
+fn the_outline_and_the_attributes_of_a_small_file_take_one_read_each() {
     let bytes = interleaved(20, 4000);
-    assert_eq!(cost(&bytes, read).calls, 1);
+    assert_eq!(cost_of_attributes(&bytes).calls, 1);
     assert_eq!(cost(&bytes, |file| Header::read_outline(file, Dialect::V3)).calls, 1);
 }
 
@@ -120,7 +125,7 @@ fn a_wide_header_and_all_its_indexes_take_a_few_reads_each() {
     assert!(bytes.len() > 128 << 10);
     let header = read(&bytes).unwrap();
     let costs = [
-        cost(&bytes, read),
+        cost_of_attributes(&bytes),
         cost(&bytes, |file| Header::read_outline(file, Dialect::V3)),
         cost(&bytes, |file| header.survey(file)),
     ];
@@ -138,15 +143,17 @@ fn a_wide_header_and_all_its_indexes_take_a_few_reads_each() {
 #[test]
 fn the_values_between_descriptors_are_not_copied() {
     let bytes = interleaved(20, 200_000);
-    let cost = cost(&bytes, read);
-    assert!(cost.calls <= 2 * 20 && cost.copied < 80 << 10, "{cost:?}");
+    let of_outline = cost(&bytes, |file| Header::read_outline(file, Dialect::V3));
+    for cost in [of_outline, cost_of_attributes(&bytes)] {
+        assert!(cost.calls <= 2 * 20 && cost.copied < 80 << 10, "{cost:?}");
+    }
 }
 
 #[test]
 fn a_small_variables_index_takes_two_reads_at_most() {
     let bytes = interleaved(3, 200_000);
     let storage = read(&bytes).unwrap().storage(1);
-    let cost = cost(&bytes, |file| storage.index(file));
+    let cost = cost(&bytes, |file| storage.index(file, crate::cdf::IndexDepth::Full));
     assert!(cost.calls <= 2 && cost.copied <= 2 << 10, "{cost:?}");
 }
 
@@ -210,7 +217,9 @@ fn attributes(header: &Header) -> Vec<Vec<(&[u8], &Value)>> {
 fn an_outline_stores_each_variable_as_the_whole_header_does_and_grows_into_it() {
     let mut outlines = 0;
     for (name, bytes, dialect) in fixtures() {
-        let whole = Header::read(&bytes, dialect).unwrap();
+        let whole = Header::read_outline(&bytes, dialect)
+            .and_then(|outline| outline.with_attributes(&bytes))
+            .unwrap();
         let outline = Header::read_outline(&bytes, dialect).unwrap();
         outlines += usize::from(!outline.has_attributes);
         for number in 0..whole.variables.len() {

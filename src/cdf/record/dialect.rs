@@ -32,19 +32,11 @@ pub enum Type {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Uir => "UIR",
-            Self::Cdr => "CDR",
-            Self::Gdr => "GDR",
-            Self::RVdr | Self::ZVdr => "VDR",
-            Self::Adr => "ADR",
-            Self::GrAedr | Self::ZAedr => "AEDR",
-            Self::Vxr => "VXR",
-            Self::Vvr => "VVR",
-            Self::Ccr => "CCR",
-            Self::Cpr => "CPR",
-            Self::Cvvr => "CVVR",
-        })
+        match self {
+            Self::RVdr | Self::ZVdr => f.write_str("VDR"),
+            Self::GrAedr | Self::ZAedr => f.write_str("AEDR"),
+            _ => f.write_str(&format!("{self:?}").to_uppercase()),
+        }
     }
 }
 

@@ -49,26 +49,16 @@ impl From<&Block> for Planned {
 }
 
 pub struct Planner<'a> {
-    header: &'a Header,
-    rewrite: &'a ValuesChange<'a>,
-    index: &'a Index,
-    image: &'a dyn ReadAt,
-    threads: usize,
-    /// The last two that were inflated.
-    old_blocks: Memo<FileOffset, dyn ReadAt>,
+    pub header: &'a Header,
+    pub rewrite: &'a ValuesChange<'a>,
+    pub index: &'a Index,
+    pub image: &'a dyn ReadAt,
+    pub threads: usize,
+    /// The last few that were inflated, each with a weight of 1.
+    pub old_blocks: Memo<FileOffset, dyn ReadAt>,
 }
 
-impl<'a> Planner<'a> {
-    pub fn new(
-        header: &'a Header,
-        rewrite: &'a ValuesChange<'a>,
-        index: &'a Index,
-        image: &'a dyn ReadAt,
-        threads: usize,
-    ) -> Self {
-        Self { header, rewrite, index, image, threads, old_blocks: Memo::new(2, 1) }
-    }
-
+impl Planner<'_> {
     pub fn plan(&self, draft: &mut FileDraft) -> Result<Vec<Planned>> {
         let count = self.rewrite.values.records;
         let changed = self.records_to_write();

@@ -6,7 +6,7 @@ use super::draft::FileDraft;
 use super::emit::Emitter;
 use super::plan::{BlockPlan, FilePlan};
 use super::space::Space;
-use crate::base::{ReadAt, Result, ensure};
+use crate::base::{Memo, ReadAt, Result, ensure};
 use crate::cdf::Header;
 use crate::cdf::read::{RecordReader, WindowSizes, whole_index};
 use crate::cdf::record::Dialect;
@@ -37,7 +37,11 @@ fn draft_unverified(
         let old = rewrite.map_or(variable, |rewrite| &rewrite.old);
         let index = whole_index(&mut reader, header, old)?;
         let blocks: Vec<Planned> = match rewrite {
-            Some(rewrite) => Planner::new(header, rewrite, &index, image, threads).plan(draft)?,
+            Some(rewrite) => {
+                let old_blocks = Memo::new(2, 1);
+                Planner { header, rewrite, index: &index, image, threads, old_blocks }
+                    .plan(draft)?
+            }
             None => index.blocks.iter().map(Planned::from).collect(),
         };
         let old_ranges = index.blocks.iter().map(|block| &block.records);

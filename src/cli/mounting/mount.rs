@@ -22,7 +22,7 @@ use crate::cache::Cache;
 use crate::cli::progress::while_fetching;
 use crate::edit::{EditOptions, Editor};
 use crate::mount::fuse::Session;
-use crate::mount::tree::{Options, Tree};
+use crate::mount::tree::{Tree, TreeOptions};
 use crate::reader::in_mount::STATUS;
 use crate::store::{Archive, Bounds, Caller, Locator, has_credentials};
 
@@ -66,7 +66,7 @@ pub fn mount(mut arguments: Mount) -> Result<ExitCode> {
     let signals: SigSet = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP].into_iter().collect();
     signals.thread_block()?;
     let Mount { allow_resize, verify, .. } = arguments;
-    let options = Options { allow_resize, verify, confined, masters };
+    let options = TreeOptions { allow_resize, verify, confined, masters };
     let tree = Arc::new(Tree::new(archive, &cache, Editor::local(edit_options), options)?);
     let session = Session::mount(tree.clone(), &mountpoint, fuse_options, threads);
     let session = session.map_err(|cause| mount_point::explain(cause, &arguments.mountpoint))?;

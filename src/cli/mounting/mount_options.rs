@@ -50,8 +50,8 @@ const IGNORED: &[&str] = &[
 ];
 
 /// Lays the words over the flags, and returns those that are for FUSE.
-pub fn apply_words(arguments: &mut Mount) -> Result<fuse::Options> {
-    let mut fuse = fuse::Options { kernel_cache: arguments.kernel_cache, ..Default::default() };
+pub fn apply_words(arguments: &mut Mount) -> Result<fuse::FuseOptions> {
+    let mut fuse = fuse::FuseOptions { kernel_cache: arguments.kernel_cache, ..Default::default() };
     // mount(8) adds `rw` by itself, which must not undo the flag.
     let stays_read_only = arguments.read_only || is_url(&arguments.source);
     for word in arguments.options.join(",").split(',') {
@@ -69,7 +69,7 @@ pub fn apply_words(arguments: &mut Mount) -> Result<fuse::Options> {
 }
 
 /// Says whether the word is known.
-fn apply(word: &str, flags: &mut Mount, fuse: &mut fuse::Options) -> Result<bool, String> {
+fn apply(word: &str, flags: &mut Mount, fuse: &mut fuse::FuseOptions) -> Result<bool, String> {
     let (key, value) = word.split_once('=').map_or((word, None), |(key, value)| (key, Some(value)));
     let number = |value: &str| value.parse::<u32>().map_err(|_| "expected a number".to_string());
     match (&*key.replace('-', "_"), value) {

@@ -13,8 +13,8 @@ use crate::base::{Context, Result, ensure, error};
 use crate::cache::Cache;
 use crate::cdf::write::{Change, Pointer};
 use crate::dataset::Variables;
-use crate::edit::{EditOptions, Editor, Rewrite};
-use crate::file::{FileOptions, Files};
+use crate::edit::{EditOptions, Editor};
+use crate::file::{FileOptions, Files, Rewrite};
 use crate::reader::in_mount::ours_holding;
 use crate::store::{Archive, Bounds, Caller};
 
@@ -27,13 +27,13 @@ pub enum IfPointedTo {
 /// Deletes variables in one save: all of them, or none.
 pub fn remove(cdf: &EditedCdf, names: &[OsString], if_pointed_to: IfPointedTo) -> Result<ExitCode> {
     let removed = edit(cdf, |variables, change| {
-        let places = names.iter().map(|name| place_of(variables, name, "deleted"));
-        let places = places.collect::<Result<BTreeSet<_>>>()?;
+        let indexes = names.iter().map(|name| index_of(variables, name, "deleted"));
+        let indexes = indexes.collect::<Result<BTreeSet<_>>>()?;
         if if_pointed_to == IfPointedTo::Refuse {
-            refuse_pointed_to(variables, change, &places)?;
+            refuse_pointed_to(variables, change, &indexes)?;
         }
         // From the last, since those after a deleted one move up.
-        places.into_iter().rev().for_each(|place| change.remove_variable(place));
+        indexes.into_iter().rev().for_each(|index| change.remove_variable(index));
         Ok(())
     });
     removed.about(cdf.file.display())
@@ -63,8 +63,8 @@ fn refuse_pointed_to(
 /// Renames a variable and the pointers to it, in one save.
 pub fn rename(cdf: &EditedCdf, old: &OsStr, new: &OsStr) -> Result<ExitCode> {
     let renamed = edit(cdf, |variables, change| {
-        let place = place_of(variables, old, "renamed")?;
-        change.rename_variable(place, new.as_encoded_bytes())
+        let index = index_of(variables, old, "renamed")?;
+        change.rename_variable(index, new.as_encoded_bytes())
     });
     renamed.about(cdf.file.display())
 }
@@ -93,9 +93,9 @@ fn edit(cdf: &EditedCdf, make: impl Fn(&Variables, &mut Change) -> Result<()>) -
 }
 
 /// A variable by its name, or else by its stem.
-fn place_of(variables: &Variables, name: &OsStr, verb: &str) -> Result<usize> {
+fn index_of(variables: &Variables, name: &OsStr, verb: &str) -> Result<usize> {
     let name = decode(name.as_encoded_bytes());
     let by_name = variables.index_of_name(name.trim_end_matches(' '));
-    let place = by_name.or_else(|| variables.index_of_stem(&name));
-    place.ok_or_else(|| error!(NotFound, "there is no variable {name:?}, so nothing was {verb}"))
+    let index = by_name.or_else(|| variables.index_of_stem(&name));
+    index.ok_or_else(|| error!(NotFound, "there is no variable {name:?}, so nothing was {verb}"))
 }

@@ -8,47 +8,23 @@ use super::document::{JsonNode, Keys};
 use super::entry::{Setting, StatedType, data_type};
 use crate::base::Result;
 use crate::cdf::write::Change;
-use crate::cdf::{DataType, Owner};
+use crate::cdf::{Owner, Variable};
 use crate::dataset::header::ShownAttribute;
 use crate::formats::json;
 
-/// Whose attributes they are.
-#[derive(Clone, Copy)]
+/// Whose attributes they are. A variable is given by its index.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AttributeScope {
     Global,
-    Variable {
-        owner: Owner,
-        ty: DataType,
-    },
+    Variable(usize),
     /// A variable that is being declared, maybe by a copy of another's JSON.
-    Declared {
-        owner: Owner,
-        ty: DataType,
-    },
+    Declared(usize),
 }
 
 impl AttributeScope {
-    fn is_global(self) -> bool {
-        matches!(self, Self::Global)
-    }
-
-    fn owner_of_entry(self, number: usize) -> Owner {
-        match self {
-            Self::Global => Owner { is_z: false, number: number as u32 },
-            Self::Variable { owner, .. } | Self::Declared { owner, .. } => owner,
-        }
-    }
-
-    fn variable_type(self) -> Option<DataType> {
-        match self {
-            Self::Global => None,
-            Self::Variable { ty, .. } | Self::Declared { ty, .. } => Some(ty),
-        }
-    }
-
     /// A global attribute is a list of entries, with null for a gap. A variable's has one.
     fn entries_of(self, attribute: JsonNode) -> Vec<Option<JsonNode>> {
-        if !self.is_global() {
+        if self != Self::Global {
             return vec![Some(attribute)];
         }
         attribute.items().into_iter().map(|entry| (!entry.is_null()).then_some(entry)).collect()
@@ -56,7 +32,7 @@ impl AttributeScope {
 
     fn json_of(self, attribute: &ShownAttribute) -> Json {
         let mut entries = json::entries(attribute.entries.iter().copied());
-        if self.is_global() { entries.into() } else { entries.remove(0) }
+        if self == Self::Global { entries.into() } else { entries.remove(0) }
     }
 }
 
@@ -75,6 +51,13 @@ pub struct AttributeEditor<'a, 'b> {
 }
 
 impl AttributeEditor<'_, '_> {
+    fn variable(&self) -> Option<&Variable> {
+        let (AttributeScope::Variable(index) | AttributeScope::Declared(index)) = self.scope else {
+            return None;
+        };
+        Some(&self.change.header.variables[index])
+    }
+
     /// Makes the attributes, which are as `shown`, what `keys` say. Names those that changed.
     pub fn edit(&mut self, shown: &[ShownAttribute], keys: &Keys) -> Result<Vec<String>> {
         let types: Option<Keys> = match keys.get("attribute_types") {
@@ -103,9 +86,9 @@ impl AttributeEditor<'_, '_> {
         // From the last, since removing an attribute moves those after it.
         for gone in shown.iter().rev().filter(|one| unnamed.contains_key(&*one.key)) {
             changed.push(gone.key.to_string());
-            match self.scope {
-                AttributeScope::Global => self.change.remove_attribute(gone.index),
-                scope => self.change.set_entry(gone.index, scope.owner_of_entry(0), None)?,
+            match self.variable().map(|variable| variable.owner) {
+                None => self.change.remove_attribute(gone.index),
+                Some(owner) => self.change.set_entry(gone.index, owner, None)?,
             }
         }
         Ok(changed)
@@ -120,9 +103,10 @@ impl AttributeEditor<'_, '_> {
         types: Option<&Keys>,
     ) -> Result<bool> {
         let locate = |error| node.locate(error);
+        let (owner, variable) = self.variable().map(|one| (one.owner, one.ty)).unzip();
         let (index, old_entries) = match old {
             Some(old) => (old.index, &old.entries[..]),
-            None => (self.change.attribute(name, self.scope.is_global()).map_err(locate)?, &[][..]),
+            None => (self.change.attribute(name, owner.is_none()).map_err(locate)?, &[][..]),
         };
         let entries = self.scope.entries_of(node);
         let types = types.map(|types| type_nodes(types, name, entries.len()));
@@ -136,18 +120,17 @@ impl AttributeEditor<'_, '_> {
                     let stated = match types.as_ref().map(|types| types.get(number)) {
                         None => StatedType::Kept,
                         Some(Some(&ty)) if !ty.is_null() => StatedType::Given(data_type(ty)?),
-                        _ if matches!(self.scope, AttributeScope::Declared { .. }) => {
+                        _ if matches!(self.scope, AttributeScope::Declared(_)) => {
                             StatedType::TextIsChar
                         }
                         _ => StatedType::Unstated,
                     };
-                    let setting =
-                        Setting { name, old, stated, variable: self.scope.variable_type() };
+                    let setting = Setting { name, old, stated, variable };
                     let Some(value) = setting.changed(entry)? else { continue };
                     Some(value)
                 }
             };
-            let owner = self.scope.owner_of_entry(number);
+            let owner = owner.unwrap_or(Owner { is_z: false, number: number as u32 });
             self.change.set_entry(index, owner, new).map_err(|error| locate(error.about(name)))?;
             is_changed = true;
         }

@@ -4,18 +4,18 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::WrittenBytes;
+use super::Submission;
 use super::attributes::{AttributeEditor, AttributeScope};
 use super::document::{JsonNode, Keys, text_of};
 use super::dtype::Dtype;
 use super::entry::{data_type, element};
 use super::metadata::compression_of;
 use super::npy::checked_dims;
-use super::seen::{JsonFile, SeenKeys};
+
 use crate::base::{ReadAt, Result, ensure, error, limits};
 use crate::cdf::write::{Change, NewValues};
 use crate::cdf::{Compression, DataType, FormatVersion, Scalar, Sparse, Variable};
-use crate::dataset::{Dataset, stems};
+use crate::dataset::stems;
 
 const KEYS: [&str; 11] = [
     "name",
@@ -31,10 +31,6 @@ const KEYS: [&str; 11] = [
     "attribute_types",
 ];
 
-fn keys_of(text: &str) -> Result<Keys<'_>> {
-    Ok(JsonNode::root(text)?.members("the file")?.into_iter().collect())
-}
-
 /// The variable that a new file sets out to declare. The error says why it is only a scratch file.
 pub fn declared_name(file_name: &OsStr, written: &dyn ReadAt) -> Result<Vec<u8>> {
     let stem = file_name.as_bytes().strip_suffix(b".json");
@@ -43,7 +39,7 @@ pub fn declared_name(file_name: &OsStr, written: &dyn ReadAt) -> Result<Vec<u8>>
     let name = name.ok_or_else(|| error!(Invalid, "no variable's .json has this name"))?;
 
     let text = text_of(written)?;
-    let keys = keys_of(&text)?;
+    let keys: Keys = JsonNode::root(&text)?.members("the file")?.into_iter().collect();
     let given = keys.get("name").and_then(|node| node.string());
     let is_named = given.is_some_and(|given| given.trim_end_matches(' ').as_bytes() == name);
     ensure!(is_named, Invalid, "its \"name\" is not {:?}", String::from_utf8_lossy(&name));
@@ -52,21 +48,16 @@ pub fn declared_name(file_name: &OsStr, written: &dyn ReadAt) -> Result<Vec<u8>>
     Ok(name)
 }
 
-pub fn add(
-    change: &mut Change,
-    dataset: &Dataset,
-    name: &[u8],
-    written: &WrittenBytes,
-    seen: &SeenKeys,
-) -> Result<()> {
-    let text = text_of(written)?;
+pub fn add(change: &mut Change, file: Submission) -> Result<()> {
+    let name = &declared_name(file.name, file.written.bytes)?;
+    let text = text_of(file.written.bytes)?;
     let members = JsonNode::root(&text)?.members("the file")?;
     if let Some((key, node)) = members.iter().find(|(key, _)| !KEYS.contains(&key.as_str())) {
         let problem = "is not a key of this file; an attribute goes in \"attributes\"";
         return Err(node.mistake(format_args!("{key:?} {problem}")));
     }
     let keys: Keys = members.into_iter().collect();
-    let cdf = dataset.cdf()?;
+    let cdf = file.dataset.cdf()?;
 
     let mut variable = typed_variable(name, &keys)?;
     set_shape(&mut variable, &keys)?;
@@ -80,8 +71,7 @@ pub fn add(
         let encoded = cdf.header.encoding.form(variable.ty).encode(variable.pad.clone());
         encoded.map_err(|error| node.locate(error))?;
     }
-    let scope = AttributeScope::Declared { owner: variable.owner, ty: variable.ty };
-    AttributeEditor { change, scope }.edit(&[], &keys)?;
+    AttributeEditor { change, scope: AttributeScope::Declared(index) }.edit(&[], &keys)?;
 
     let compression = keys.get("compression").map(|&node| compression_of(node)).transpose()?;
     let source = Box::new(|_| Ok(Vec::new()));
@@ -89,9 +79,10 @@ pub fn add(
     change.set_values(index, compression.unwrap_or(Compression::None), none)?;
 
     // Its writer may save the same text again, as an editor does.
-    let stem = stems::stem(name, index, |_| false);
-    let file = JsonFile::new(cdf.snapshot.path(), format!("{stem}.json"));
-    keys.iter().for_each(|(key, node)| seen.note(file, key, &node.json()));
+    let shown_as = format!("{}.json", stems::stem(name, index, |_| false));
+    for (key, node) in &keys {
+        file.rules.seen.note(cdf.snapshot.path(), shown_as.as_ref(), key, &node.json());
+    }
     Ok(())
 }
 
@@ -163,7 +154,7 @@ fn sparse_of(node: JsonNode, version: FormatVersion) -> Result<Sparse> {
         Some("previous") => Sparse::Previous,
         _ => return Err(node.mistake("sparse is \"none\", \"pad\" or \"previous\"")),
     };
-    if version < FormatVersion(2, 6, 0) {
+    if version < FormatVersion::SPARSE_RECORDS {
         return Err(node.mistake(format_args!("sparse needs CDF 2.6, and this file is {version}")));
     }
     Ok(sparse)

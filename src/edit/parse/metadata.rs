@@ -4,34 +4,26 @@ use std::ops::Range;
 
 use serde_json::Value as Json;
 
-use super::WrittenBytes;
+use super::Submission;
 use super::attributes::{AttributeEditor, AttributeScope};
 use super::document::{JsonNode, Keys, text_of};
-use super::seen::{JsonFile, SeenKeys};
+
 use crate::base::Result;
 use crate::cdf::Compression;
 use crate::cdf::write::{Change, NewValues};
-use crate::dataset::Dataset;
+
 use crate::dataset::header::{global_attributes, variable_attributes};
-use crate::formats::{FILE_JSON, file_json, variable_json};
+use crate::formats::{file_json, variable_json};
 
 const VARIABLE_KEYS: &[&str] = &["attributes", "attribute_types", "compression"];
 const FILE_KEYS: &[&str] = &["attributes", "attribute_types", "compression", "checksum"];
 
-pub fn edit_variable<'a>(
-    change: &mut Change<'a>,
-    dataset: &'a Dataset,
-    index: usize,
-    written: &WrittenBytes,
-    seen: &SeenKeys,
-) -> Result<()> {
-    let (cdf, variable) = (dataset.cdf()?, dataset.variable(index));
+pub fn edit_variable(change: &mut Change, file: Submission, index: usize) -> Result<()> {
+    let (cdf, variable) = (file.dataset.cdf()?, file.dataset.variable(index));
     let form = &cdf.header.variables[index];
-    let file = JsonFile::new(cdf.snapshot.path(), format!("{}.json", variable.stem));
-    let text = text_of(written)?;
-    let keys = checked_keys(&text, &variable_json::describe(&variable), VARIABLE_KEYS, file, seen)?;
-
-    let scope = AttributeScope::Variable { owner: form.owner, ty: form.ty };
+    let text = text_of(file.written.bytes)?;
+    let keys = checked_keys(file, &text, &variable_json::describe(&variable), VARIABLE_KEYS)?;
+    let scope = AttributeScope::Variable(index);
     let shown = variable_attributes(&cdf.header, form);
     let changed = AttributeEditor { change, scope }.edit(&shown, &keys)?;
     // Records that were never written read as FILLVAL.
@@ -51,19 +43,11 @@ pub fn edit_variable<'a>(
     change.set_values(index, compression, values).map_err(|error| node.locate(error))
 }
 
-pub fn edit_file(
-    change: &mut Change,
-    dataset: &Dataset,
-    written: &WrittenBytes,
-    seen: &SeenKeys,
-) -> Result<()> {
-    let cdf = dataset.cdf()?;
-    let file = JsonFile::new(cdf.snapshot.path(), FILE_JSON);
-    let text = text_of(written)?;
-    let keys = checked_keys(&text, &file_json::describe(dataset)?, FILE_KEYS, file, seen)?;
-
-    AttributeEditor { change, scope: AttributeScope::Global }
-        .edit(&global_attributes(&cdf.header), &keys)?;
+pub fn edit_file(change: &mut Change, file: Submission) -> Result<()> {
+    let text = text_of(file.written.bytes)?;
+    let keys = checked_keys(file, &text, &file_json::describe(file.dataset)?, FILE_KEYS)?;
+    let shown = global_attributes(&file.dataset.cdf()?.header);
+    AttributeEditor { change, scope: AttributeScope::Global }.edit(&shown, &keys)?;
     if let Some(&node) = keys.get("compression") {
         change.set_file_compression(compression_of(node)?).map_err(|error| node.locate(error))?;
     }
@@ -81,17 +65,17 @@ pub fn edit_file(
 /// All top-level keys. Those that are not `editable` must say what `ours` does now, or what the
 /// file said when it was read.
 fn checked_keys<'t>(
+    file: Submission,
     text: &'t str,
     ours: &Json,
     editable: &[&str],
-    file: JsonFile,
-    seen: &SeenKeys,
 ) -> Result<Keys<'t>> {
+    let cdf = file.dataset.cdf()?.snapshot.path();
     let members = JsonNode::root(text)?.members("the file")?;
     for (key, node) in members.iter().filter(|(key, _)| !editable.contains(&key.as_str())) {
         let problem = match ours.get(key) {
             Some(ours) if node.means(ours) => continue,
-            Some(_) if seen.has(file, key, &node.json()) => continue,
+            Some(_) if file.rules.seen.has(cdf, file.name, key, &node.json()) => continue,
             Some(_) => "cannot be changed here",
             None => "is not a key of this file",
         };

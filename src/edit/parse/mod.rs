@@ -15,6 +15,5 @@ mod target;
 mod written;
 
 pub use declare::declared_name;
-pub use records::Resize;
-pub use target::{Fidelity, Rules, Stored, Target};
-pub use written::{WrittenBytes, is_json};
+pub use target::{Stored, Target, parse};
+pub use written::{Fidelity, Resize, Rules, Submission, WrittenBytes, is_json};

@@ -4,26 +4,22 @@ use std::ops::Range;
 
 use rangemap::RangeSet;
 
-use super::WrittenBytes;
 use super::convert::Converter;
 use super::dtype::Dtype;
 use super::npy_header::NpyHeader;
-use crate::base::Extent;
+use super::{Fidelity, Submission};
+
 use crate::base::bytes::steps;
-use crate::base::{ReadAt, Result, ensure, error, limits};
+use crate::base::{Extent, ReadAt, Result, ensure, error, limits};
 use crate::cdf::transpose::transpose;
 use crate::cdf::write::{Change, NewValues, RecordSource};
 use crate::cdf::{self, Compression};
-use crate::dataset::{Dataset, Variable};
+use crate::dataset::Variable;
 use crate::formats::array::Array;
 use crate::formats::npy;
 
 /// Whether each record lies where it does in the file that we show.
-pub fn has_our_layout(variable: &Variable, written: &WrittenBytes) -> bool {
-    NpyHeader::read(written).is_ok_and(|header| is_ours(&header, variable))
-}
-
-fn is_ours(header: &NpyHeader, variable: &Variable) -> bool {
+fn has_our_layout(header: &NpyHeader, variable: &Variable) -> bool {
     let array = Array::of(variable);
     let same_dtype = Dtype::parse(&array.dtype()) == Some(header.dtype);
     same_dtype && !header.fortran_order && header.data_at == npy::header(&array).len() as u64
@@ -31,11 +27,11 @@ fn is_ours(header: &NpyHeader, variable: &Variable) -> bool {
 
 pub fn replace<'a>(
     change: &mut Change<'a>,
-    dataset: &'a Dataset,
+    file: Submission<'a>,
     index: usize,
-    written: &'a WrittenBytes,
-) -> Result<()> {
-    let (variable, header) = (&dataset.variable(index), NpyHeader::read(written)?);
+) -> Result<Fidelity> {
+    let Submission { written, dataset, .. } = file;
+    let (variable, header) = (&dataset.variable(index), NpyHeader::read(written.bytes)?);
     let form = &dataset.cdf()?.header.variables[index];
     let dims: Vec<u64> = form.dims.iter().map(|&size| size.into()).collect();
     let records = match header.shape.split_first() {
@@ -53,19 +49,22 @@ pub fn replace<'a>(
             ));
         }
     };
-    let mut changed = RangeSet::new();
-    if is_ours(&header, variable) {
+    let (mut changed, mut fidelity) = (RangeSet::new(), Fidelity::OtherLayout);
+    if has_our_layout(&header, variable) {
+        let is_converted = variable.ty.is_text() || variable.ty.time().is_some();
+        fidelity = if is_converted { Fidelity::SameLayout } else { Fidelity::Exact };
         let record_bytes = form.values_per_record() * header.dtype.size as u64;
         changed = written.written_records(header.data_at, record_bytes);
     } else if records > 0 {
         changed.insert(0..records);
     }
     let converter = Converter::new(header.dtype, form, Some(variable))?;
-    let source = source(written, header, form, records, converter);
-    change.set_values(index, form.compression, NewValues { records, changed, source })
+    let source = source(written.bytes, header, form, records, converter);
+    change.set_values(index, form.compression, NewValues { records, changed, source })?;
+    Ok(fidelity)
 }
 
-pub fn add<'a>(change: &mut Change<'a>, name: &[u8], written: &'a WrittenBytes) -> Result<()> {
+pub fn add<'a>(change: &mut Change<'a>, written: &'a dyn ReadAt, name: &[u8]) -> Result<()> {
     let header = NpyHeader::read(written)?;
     let (records, dims) = match header.shape.split_first() {
         Some((&records, dims)) => (records, checked_dims(dims)?),
@@ -92,7 +91,7 @@ pub fn checked_dims(dims: &[u64]) -> Result<Vec<u32>> {
 }
 
 /// The bytes that the longest string takes, or 1 for other values.
-fn elements_for(header: &NpyHeader, written: &WrittenBytes) -> Result<u32> {
+fn elements_for(header: &NpyHeader, written: &dyn ReadAt) -> Result<u32> {
     let mut elements = header.dtype.min_elements();
     if header.dtype.is_unicode() {
         let size = header.dtype.size as u64;
@@ -109,7 +108,7 @@ fn elements_for(header: &NpyHeader, written: &WrittenBytes) -> Result<u32> {
 }
 
 fn source<'a>(
-    written: &'a WrittenBytes,
+    written: &'a dyn ReadAt,
     header: NpyHeader,
     form: &cdf::Variable,
     count: u64,

@@ -2,28 +2,20 @@
 
 use std::ops::Range;
 
-use super::WrittenBytes;
 use super::convert::Converter;
 use super::dtype::Dtype;
-use crate::base::{ReadAt, Result, ensure};
+use super::{Fidelity, Resize, Submission};
+use crate::base::{Result, ensure};
 use crate::cdf::write::{Change, NewValues};
-use crate::dataset::Dataset;
+use crate::file::Rewrite;
 use crate::formats::Meaning;
-
-/// Whether a file that is written anew may have another length.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Resize {
-    Allowed,
-    Refused,
-}
 
 pub fn edit<'a>(
     change: &mut Change<'a>,
-    dataset: &'a Dataset,
+    file: Submission<'a>,
     meaning: Meaning,
-    written: &'a WrittenBytes,
-    resize: Resize,
-) -> Result<()> {
+) -> Result<Fidelity> {
+    let Submission { written, dataset, rules, .. } = file;
     let index = meaning.values_of().expect("the file holds values");
     let variable = &dataset.variable(index);
     let form = &dataset.cdf()?.header.variables[index];
@@ -35,14 +27,15 @@ pub fn edit<'a>(
         _ => (form.record_bytes(), None),
     };
 
-    let (size, old_size) = (written.size(), variable.records * record_bytes);
+    let (size, old_size) = (written.bytes.size(), variable.records * record_bytes);
     let instead = format!("np.save(\"{}.npy\", ...)", variable.stem);
     ensure!(
         size > 0 || old_size == 0,
         Invalid,
         "it was emptied, and nothing was written; to drop all records, use {instead}"
     );
-    let keeps_length = written.was_emptied && old_size > 0 && resize == Resize::Refused;
+    let is_anew = written.rewrite == Rewrite::Whole;
+    let keeps_length = is_anew && old_size > 0 && rules.resize == Resize::Refused;
     ensure!(
         size == old_size || !keeps_length,
         Invalid,
@@ -57,9 +50,10 @@ pub fn edit<'a>(
         variable.stem
     );
 
+    let fidelity = if converter.is_some() { Fidelity::SameLayout } else { Fidelity::Exact };
     let source = Box::new(move |records: Range<u64>| {
         let mut bytes = vec![0; ((records.end - records.start) * record_bytes) as usize];
-        written.read_at(records.start * record_bytes, &mut bytes)?;
+        written.bytes.read_at(records.start * record_bytes, &mut bytes)?;
         match &converter {
             Some(converter) => converter.convert(records, bytes),
             None => Ok(bytes),
@@ -67,5 +61,5 @@ pub fn edit<'a>(
     });
     let changed = written.written_records(0, record_bytes);
     let values = NewValues { records: size / record_bytes, changed, source };
-    change.set_values(index, form.compression, values)
+    change.set_values(index, form.compression, values).map(|()| fidelity)
 }

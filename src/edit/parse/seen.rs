@@ -30,20 +30,6 @@ impl Default for SeenKeys {
     }
 }
 
-/// One JSON file of one CDF, in all its versions.
-#[derive(Clone, Copy)]
-pub struct JsonFile(Id);
-
-impl JsonFile {
-    pub fn new(cdf: &Path, name: impl AsRef<OsStr>) -> Self {
-        Self(Id::of((cdf, name.as_ref())))
-    }
-
-    fn id_of(self, key: &str, value: &Json) -> Id {
-        self.0.with((key, meaning_of(value)))
-    }
-}
-
 /// Ignores the order of keys and the spelling of numbers.
 fn meaning_of(value: &Json) -> Id {
     match value {
@@ -67,21 +53,21 @@ impl SeenKeys {
         let members: BTreeMap<&str, &RawValue> = serde_json::from_slice(&text).unwrap_or_default();
         for key in MOVING_KEYS {
             if let Some(Ok(value)) = members.get(key).map(|raw| serde_json::from_str(raw.get())) {
-                self.note(JsonFile::new(cdf, name), key, &value);
+                self.note(cdf, name, key, &value);
             }
         }
     }
 
-    pub(super) fn note(&self, file: JsonFile, key: &str, value: &Json) {
-        let id_of = file.id_of(key, value);
+    pub(super) fn note(&self, cdf: &Path, name: &OsStr, key: &str, value: &Json) {
+        let id = Id::of((cdf, name, key, meaning_of(value)));
         let mut seen = self.0.lock();
-        seen.put(id_of, ());
+        seen.put(id, ());
         if seen.len() > REMEMBERED {
             seen.pop_lru();
         }
     }
 
-    pub(super) fn has(&self, file: JsonFile, key: &str, value: &Json) -> bool {
-        self.0.lock().contains(&file.id_of(key, value))
+    pub(super) fn has(&self, cdf: &Path, name: &OsStr, key: &str, value: &Json) -> bool {
+        self.0.lock().contains(&Id::of((cdf, name, key, meaning_of(value))))
     }
 }

@@ -3,44 +3,18 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::WrittenBytes;
-use super::records::{self, Resize};
-use super::seen::SeenKeys;
-use super::{declare, metadata, npy};
+use super::{Fidelity, Submission, declare, metadata, npy, records};
 use crate::base::{Id, Result, ensure, error};
 use crate::cache::{ContentRef, Memory};
 use crate::cdf::write::Change;
 use crate::dataset::{Dataset, stems};
 use crate::formats::{ERROR_TXT, Meaning, flat};
 
-/// What a written file is judged by, besides its CDF.
-pub struct Rules {
-    resize: Resize,
-    pub seen: SeenKeys,
-}
-
-impl Rules {
-    pub fn new(resize: Resize) -> Self {
-        Self { resize, seen: SeenKeys::default() }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     Existing(Meaning),
     /// A `.npy` that adds a variable with this name.
     Added(Vec<u8>),
-    /// A `.json` that declares a variable with this name.
-    Declared(Vec<u8>),
-}
-
-/// How a file reads once it is saved, compared with how it was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fidelity {
-    Exact,
-    /// Each value stays at its offset, but a time may be rounded.
-    SameLayout,
-    OtherLayout,
 }
 
 /// What a CDF shows under a name. A file that it does not have yet is empty.
@@ -110,56 +84,24 @@ impl Target {
             Err(stem) => Err(error!(Invalid, "no variable has this stem; write {stem}.npy")),
         }
     }
+}
 
-    pub fn of_written(dataset: &Dataset, name: &OsStr, written: &WrittenBytes) -> Result<Self> {
-        match Self::of(dataset, name)? {
-            Some(target) => Ok(target),
-            None => declare::declared_name(name, written).map(Self::Declared),
-        }
+/// The change that a written file stands for, and how the file will read once that is saved.
+pub fn parse(file: Submission) -> Result<(Change, Fidelity)> {
+    let cdf = file.dataset.cdf()?;
+    let mut change = Change::of(&cdf.header, cdf.snapshot.envelope.compression());
+    let mut fidelity = Fidelity::OtherLayout;
+    match Target::of(file.dataset, file.name)? {
+        Some(Target::Existing(meaning)) => match meaning {
+            Meaning::Bin(_) | Meaning::Datetime(_) => {
+                fidelity = records::edit(&mut change, file, meaning)?;
+            }
+            Meaning::Npy(index) => fidelity = npy::replace(&mut change, file, index)?,
+            Meaning::Json(index) => metadata::edit_variable(&mut change, file, index)?,
+            Meaning::FileJson => metadata::edit_file(&mut change, file)?,
+        },
+        Some(Target::Added(name)) => npy::add(&mut change, file.written.bytes, &name)?,
+        None => declare::add(&mut change, file)?,
     }
-
-    pub fn fidelity(&self, dataset: &Dataset, written: &WrittenBytes) -> Fidelity {
-        match *self {
-            Self::Existing(Meaning::Bin(_)) => Fidelity::Exact,
-            Self::Existing(Meaning::Datetime(_)) => Fidelity::SameLayout,
-            Self::Existing(Meaning::Npy(index)) => {
-                let variable = dataset.variable(index);
-                if !npy::has_our_layout(&variable, written) {
-                    return Fidelity::OtherLayout;
-                }
-                let is_converted = variable.ty.is_text() || variable.ty.time().is_some();
-                if is_converted { Fidelity::SameLayout } else { Fidelity::Exact }
-            }
-            _ => Fidelity::OtherLayout,
-        }
-    }
-
-    /// The change that a written file stands for. `dataset` is one whole CDF.
-    pub fn change<'a>(
-        &self,
-        dataset: &'a Dataset,
-        written: &'a WrittenBytes,
-        rules: &Rules,
-    ) -> Result<Change<'a>> {
-        let cdf = dataset.cdf()?;
-        let mut change = Change::of(&cdf.header, cdf.snapshot.envelope.compression());
-        let seen = &rules.seen;
-        match *self {
-            Self::Existing(meaning @ (Meaning::Bin(_) | Meaning::Datetime(_))) => {
-                records::edit(&mut change, dataset, meaning, written, rules.resize)
-            }
-            Self::Existing(Meaning::Npy(index)) => {
-                npy::replace(&mut change, dataset, index, written)
-            }
-            Self::Existing(Meaning::Json(index)) => {
-                metadata::edit_variable(&mut change, dataset, index, written, seen)
-            }
-            Self::Existing(Meaning::FileJson) => {
-                metadata::edit_file(&mut change, dataset, written, seen)
-            }
-            Self::Added(ref name) => npy::add(&mut change, name, written),
-            Self::Declared(ref name) => declare::add(&mut change, dataset, name, written, seen),
-        }?;
-        Ok(change)
-    }
+    Ok((change, fidelity))
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::journal::Head;
 use super::site::{Site, random};
-use super::writer::{InProgress, JournalWriter};
+use super::writer::{IN_PROGRESS, JournalWriter};
 use crate::base::{Result, ensure};
 use crate::cdf::envelope;
 use crate::edit::store::{LockScope, WritableFile};
@@ -24,7 +24,6 @@ pub struct ExclusiveFile<'a> {
     pub file: Arc<dyn WritableFile>,
     pub(super) head: Head,
     on_drop: OnDrop,
-    _in_progress: InProgress,
 }
 
 enum OnDrop {
@@ -50,8 +49,8 @@ impl<'a> ExclusiveFile<'a> {
             Err(error) if error.is_taken() => return Ok(None),
             other => other?,
         };
-        let _in_progress = InProgress::new(mark);
-        let mut new = Self { cdf, path, file, head, on_drop: OnDrop::Remove, _in_progress };
+        IN_PROGRESS.lock().insert(mark);
+        let mut new = Self { cdf, path, file, head, on_drop: OnDrop::Remove };
         // It holds the CDF's values, and those who can open the CDF must be able to recover it.
         new.file.share_like(cdf.caller, open_cdf);
         new.file.write_bytes(0, &new.head.to_bytes())?;
@@ -97,6 +96,7 @@ impl Drop for ExclusiveFile<'_> {
             // One that stays behind is a leftover like that of a crash.
             let _ = self.cdf.at(&self.path).remove();
         }
+        IN_PROGRESS.lock().remove(&self.head.mark);
     }
 }
 

@@ -36,24 +36,8 @@ enum Activity {
     Unknown,
 }
 
-/// The marks that this process is working under.
-static IN_PROGRESS: Mutex<BTreeSet<Magic>> = Mutex::new(BTreeSet::new());
-
-/// Counts a mark as in progress, for as long as this lives.
-pub(super) struct InProgress(Magic);
-
-impl InProgress {
-    pub fn new(mark: Magic) -> Self {
-        IN_PROGRESS.lock().insert(mark);
-        Self(mark)
-    }
-}
-
-impl Drop for InProgress {
-    fn drop(&mut self) {
-        IN_PROGRESS.lock().remove(&self.0);
-    }
-}
+/// The marks that this process is working under: one for each `ExclusiveFile`.
+pub(super) static IN_PROGRESS: Mutex<BTreeSet<Magic>> = Mutex::new(BTreeSet::new());
 
 fn seconds_of(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs())

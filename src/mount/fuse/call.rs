@@ -1,145 +1,104 @@
-//! Who makes a request and about what, and how requests of its kind are treated.
+//! Who makes a request and about what. Its kind decides whether it may be repeated or given up, and
+//! which of its errors are logged.
 
+use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
 
 use fuser::{INodeNo, Request};
 
 use crate::base::{Error, process};
-use crate::mount::tree::HandleNo;
-use crate::mount::tree::{Inode, Tree};
-use crate::store::Caller;
-use crate::store::User;
+use crate::mount::tree::{HandleNo, Inode, Requester, Tree};
 use crate::store::local::is_daemon;
-use std::sync::Arc;
+use crate::store::{Caller, User};
+use CallKind::*;
 
 /// Stands in for a requester whose ids the kernel does not give.
 const NOBODY: u32 = 65534;
 
+#[derive(Clone, Copy)]
+pub enum CallKind {
+    /// Finds or opens something, and changes nothing.
+    Query,
+    OpenToWrite,
+    Access,
+    List,
+    Read(HandleNo),
+    /// Changes something by its name or inode.
+    Change,
+    /// Changes something through a handle.
+    Write,
+    /// Flushes or releases a handle.
+    Close,
+}
+
 pub struct Call {
+    pub kind: CallKind,
     pub id: u64,
     pub pid: u32,
-    pub on_interrupt: OnInterrupt,
+    pub ino: Inode,
+    /// The name in `ino` that it is about, if any.
+    pub name: OsString,
     uid: u32,
     gid: u32,
-    rights: RightsOf,
-    logged: Logged,
-    ino: Inode,
-    name: OsString,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnInterrupt {
-    /// It changes something, so its process must hear how it ended.
-    Finish,
-    GiveUp,
-    /// The tree is told, so that closing this handle fails too.
-    GiveUpRead {
-        handle: HandleNo,
-    },
-}
-
-enum RightsOf {
-    Requester,
-    /// The handle has them already.
-    Opener,
-}
-
-enum Logged {
-    Errors,
-    /// That a name is missing, out of date or not the caller's to see is an everyday answer.
-    UnusualErrors,
-    Nothing,
+    /// Found at first need, since a request on a handle has its opener's rights.
+    caller: OnceCell<Caller>,
 }
 
 impl Call {
-    /// Changes something by its name or inode.
-    pub fn change(request: &Request, ino: INodeNo) -> Self {
-        Self {
-            id: request.request_id().0,
-            pid: request.pid(),
-            on_interrupt: OnInterrupt::Finish,
-            uid: request.uid().unwrap_or(NOBODY),
-            gid: request.gid().unwrap_or(NOBODY),
-            rights: RightsOf::Requester,
-            logged: Logged::Errors,
-            ino: Inode(ino.0),
-            name: OsString::new(),
-        }
+    pub fn new(kind: CallKind, request: &Request, ino: INodeNo) -> Self {
+        Self::named(kind, request, ino, OsStr::new(""))
     }
 
-    /// Changes something through a handle.
-    pub fn write(request: &Request, ino: INodeNo) -> Self {
-        Self { rights: RightsOf::Opener, ..Self::change(request, ino) }
+    pub fn named(kind: CallKind, request: &Request, parent: INodeNo, name: &OsStr) -> Self {
+        let (id, pid, ino) = (request.request_id().0, request.pid(), Inode(parent.0));
+        let (uid, gid) = (request.uid().unwrap_or(NOBODY), request.gid().unwrap_or(NOBODY));
+        Self { kind, id, pid, ino, name: name.into(), uid, gid, caller: OnceCell::new() }
     }
 
-    /// Flushes or releases a handle. The tree logs what is worth it.
-    pub fn close(request: &Request, ino: INodeNo) -> Self {
-        Self { logged: Logged::Nothing, ..Self::write(request, ino) }
-    }
-
-    /// Finds or opens something, and changes nothing.
-    pub fn look(request: &Request, ino: INodeNo) -> Self {
-        let on_interrupt = OnInterrupt::GiveUp;
-        Self { on_interrupt, logged: Logged::UnusualErrors, ..Self::change(request, ino) }
-    }
-
-    /// Asks whether something is allowed, so that "no" is not an error to log.
-    pub fn access(request: &Request, ino: INodeNo) -> Self {
-        Self { logged: Logged::Nothing, ..Self::look(request, ino) }
-    }
-
-    pub fn read(request: &Request, ino: INodeNo, handle: HandleNo) -> Self {
-        Self { on_interrupt: OnInterrupt::GiveUpRead { handle }, ..Self::write(request, ino) }
-    }
-
-    /// Reads from an open directory.
-    pub fn list(request: &Request, ino: INodeNo) -> Self {
-        Self { logged: Logged::Errors, ..Self::look(request, ino) }
-    }
-
-    /// The call is about this name in its inode.
-    pub fn named(self, name: &OsStr) -> Self {
-        Self { name: name.into(), ..self }
-    }
-
-    fn requester(&self) -> Caller {
+    pub fn caller(&self) -> &Caller {
         let Self { uid, gid, .. } = *self;
-        if is_daemon(uid) {
-            return Caller::Daemon;
-        }
-        // The kernel gives no groups, and the process's number may have gone to another by now.
-        let status = process::status(self.pid);
-        let own_status = status.filter(|s| [s.ruid, s.euid, s.suid, s.fuid].contains(&uid));
-        let groups = own_status.map(|status| status.groups).unwrap_or_default();
-        Caller::Other(Arc::new(User { uid, gid, groups }))
+        self.caller.get_or_init(|| {
+            if is_daemon(uid) {
+                return Caller::Daemon;
+            }
+            // The kernel gives no groups, and the process's number may have gone to another by now.
+            let status = process::status(self.pid);
+            let own_status = status.filter(|s| [s.ruid, s.euid, s.suid, s.fuid].contains(&uid));
+            let groups = own_status.map(|status| status.groups).unwrap_or_default();
+            Caller::Other(Arc::new(User { uid, gid, groups }))
+        })
+    }
+
+    pub fn requester(&self) -> Requester<'_> {
+        Requester { caller: self.caller(), thread: Some(self.pid) }
     }
 
     /// A request on an open file follows our saves by itself, and must not be done twice.
     pub fn may_be_repeated(&self) -> bool {
-        matches!(self.rights, RightsOf::Requester)
+        !matches!(self.kind, Read(_) | Write | Close)
     }
 
-    /// Whose rights the work is given.
-    pub fn caller(&self) -> Caller {
-        match self.rights {
-            RightsOf::Requester => self.requester(),
-            RightsOf::Opener => Caller::Daemon,
-        }
+    /// If it changes something, its process must hear how it ended.
+    pub fn may_be_given_up(&self) -> bool {
+        !matches!(self.kind, Change | Write | Close)
     }
 
     pub fn log(&self, tree: &Tree, error: &Error) {
-        let is_wanted = match self.logged {
-            Logged::Errors => true,
-            Logged::UnusualErrors => !error.is_about_a_name(),
-            Logged::Nothing => false,
+        let is_wanted = match self.kind {
+            // That a name is missing, out of date or not the caller's to see is an everyday answer.
+            Query => !error.is_about_a_name(),
+            OpenToWrite => !error.is_about_a_name() || error.is_denied(),
+            // "No" is an answer to `access`, and the tree logs what is worth it of a close.
+            Access | Close => false,
+            List | Read(_) | Change | Write => true,
         };
-        if !is_wanted {
-            return;
+        if is_wanted {
+            let mut path = tree.nodes.get(self.ino).map(|node| node.path()).unwrap_or_default();
+            if !self.name.is_empty() {
+                path.push(&self.name);
+            }
+            tree.events.error(&path, self.caller(), error);
         }
-        let mut path = tree.path_of(self.ino);
-        if !self.name.is_empty() {
-            path.push(&self.name);
-        }
-        tree.events.error(&path, &self.requester(), error);
     }
 }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use fuser::Errno;
 
-use super::Options;
+use super::FuseOptions;
 use super::call::Call;
 use super::interrupt::{Reply, Waiting};
 use super::spin::Spinner;
@@ -19,16 +19,16 @@ use super::translate::errno;
 use crate::base::{Result, error};
 use crate::file::retrying;
 use crate::mount::tree::Tree;
-use crate::store::Caller;
 
 pub struct Server {
     pub tree: Arc<Tree>,
-    pub options: Options,
+    pub options: FuseOptions,
     pub spinner: Spinner,
     /// Whether files are served without the page cache.
     pub direct_io: AtomicBool,
     pub waiting: Waiting,
-    free_threads: AtomicUsize,
+    /// Of those that read the kernel's requests.
+    pub free_threads: AtomicUsize,
 }
 
 /// The right to run a request on the thread that read it.
@@ -41,17 +41,6 @@ impl Drop for Permit<'_> {
 }
 
 impl Server {
-    pub fn new(tree: Arc<Tree>, options: Options, threads: usize) -> Self {
-        Self {
-            tree,
-            options,
-            spinner: Spinner::default(),
-            direct_io: AtomicBool::new(false),
-            waiting: Waiting::default(),
-            free_threads: AtomicUsize::new(threads),
-        }
-    }
-
     pub fn permit(&self) -> Option<Permit<'_>> {
         let others_are_free = self.free_threads.fetch_sub(1, SeqCst) > 1;
         let permit = Permit(&self.free_threads);
@@ -80,7 +69,7 @@ impl Server {
         self: &Arc<Self>,
         call: Call,
         reply: R,
-        work: impl FnMut(&Tree, &Caller) -> Result<T> + Send + 'static,
+        work: impl FnMut(&Tree, &Call) -> Result<T> + Send + 'static,
         answer: impl FnOnce(&Self, Option<R>, T) + Send + 'static,
     ) {
         let reply = self.waiting.add(&call, reply);
@@ -94,15 +83,14 @@ impl Server {
         });
     }
 
-    /// Does the work with the caller's rights, and again if one of our saves overtakes it. Here an
-    /// error is logged, and becomes an errno.
+    /// Does the work, and again if one of our saves overtakes it. Here an error is logged, and
+    /// becomes an errno.
     pub fn work<T>(
         &self,
         call: &Call,
-        mut work: impl FnMut(&Tree, &Caller) -> Result<T>,
+        mut work: impl FnMut(&Tree, &Call) -> Result<T>,
     ) -> Result<T, Errno> {
-        let caller = call.caller();
-        let mut once = || work(&self.tree, &caller);
+        let mut once = || work(&self.tree, call);
         let attempt =
             AssertUnwindSafe(|| if call.may_be_repeated() { retrying(once) } else { once() });
         let bug = |_| Err(error!(Io, "cdffs has a bug; the log has its place"));

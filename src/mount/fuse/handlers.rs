@@ -10,17 +10,15 @@ use std::time::SystemTime;
 use fuser::*;
 use nix::libc;
 
-use super::call::Call;
+use super::call::{Call, CallKind};
 use super::dispatch::Server;
 use super::interrupt::Reply;
 use super::listing;
 use super::translate::{TTL, file_attr, name_ttl, open_mode};
 use crate::base::{Result, ensure, error};
 use crate::cache::Chunk;
-use crate::mount::tree::HandleNo;
-use crate::mount::tree::{Attr, Caching, Inode, OpenFile, Opened, ReadPattern, Requester, Tree};
+use crate::mount::tree::{Attr, Caching, HandleNo, Inode, OpenFile, Opened, ReadPattern, Tree};
 use crate::mount::write::{FlushKind, Route, Write};
-use crate::store::Caller;
 
 /// One `writev` takes 1024 slices, and the reply's header is one of them.
 const MAX_SLICES: usize = 1000;
@@ -33,15 +31,9 @@ fn file(tree: &Tree, handle: FileHandle) -> Result<Arc<OpenFile>> {
 
 impl Server {
     fn answer_entry(&self, reply: Option<ReplyEntry>, attr: Attr) {
-        match reply {
-            Some(reply) => reply.entry_with_ttls(
-                &TTL,
-                &name_ttl(&attr),
-                &file_attr(&attr, &self.options),
-                Generation(0),
-            ),
-            None => self.tree.forget(attr.ino, 1),
-        }
+        let Some(reply) = reply else { return self.tree.forget(attr.ino, 1) };
+        let shown = file_attr(&attr, &self.options);
+        reply.entry_with_ttls(&TTL, &name_ttl(&attr), &shown, Generation(0));
     }
 
     fn answer_attr(&self, reply: Option<ReplyAttr>, attr: Attr) {
@@ -76,7 +68,7 @@ impl Server {
 impl Handlers {
     /// Answers EPERM, and leaves the reason for `cdffs status`.
     fn forbid(&self, call: Call, reply: impl Reply, why: &'static str) {
-        let refuse = move |_: &Tree, _: &Caller| Err::<(), _>(error!(Forbidden, "{why}"));
+        let refuse = move |_: &Tree, _: &Call| Err::<(), _>(error!(Forbidden, "{why}"));
         self.0.serve(call, reply, refuse, |_, _, ()| ());
     }
 
@@ -85,7 +77,7 @@ impl Handlers {
         &self,
         call: Call,
         reply: ReplyEmpty,
-        work: impl FnMut(&Tree, &Caller) -> Result<()> + Send + 'static,
+        work: impl FnMut(&Tree, &Call) -> Result<()> + Send + 'static,
     ) {
         self.0.serve(call, reply, work, |_, reply, ()| reply.into_iter().for_each(ReplyEmpty::ok));
     }
@@ -115,14 +107,9 @@ impl Filesystem for Handlers {
     }
 
     fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let (call, name) = (Call::look(req, parent).named(name), name.to_owned());
-        let thread = Some(req.pid());
-        self.0.serve(
-            call,
-            reply,
-            move |tree, caller| tree.lookup(Requester { caller, thread }, Inode(parent.0), &name),
-            Server::answer_entry,
-        );
+        let call = Call::named(CallKind::Query, req, parent, name);
+        let work = |tree: &Tree, call: &Call| tree.lookup(call.requester(), call.ino, &call.name);
+        self.0.serve(call, reply, work, Server::answer_entry);
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, count: u64) {
@@ -130,12 +117,8 @@ impl Filesystem for Handlers {
     }
 
     fn getattr(&self, req: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.0.serve(
-            Call::look(req, ino),
-            reply,
-            move |tree, caller| tree.attr(caller, Inode(ino.0)),
-            Server::answer_attr,
-        );
+        let work = |tree: &Tree, call: &Call| tree.attr(call.caller(), call.ino);
+        self.0.serve(Call::new(CallKind::Query, req, ino), reply, work, Server::answer_attr);
     }
 
     /// Modes, owners and times follow the source. Setting them succeeds, for rsync's sake.
@@ -158,29 +141,29 @@ impl Filesystem for Handlers {
         _kill_suid_gid: bool,
         reply: ReplyAttr,
     ) {
-        let work = move |tree: &Tree, caller: &Caller| {
+        let work = move |tree: &Tree, call: &Call| {
             match (size, handle) {
                 (Some(size), Some(handle)) => file(tree, handle)?.truncate(tree, size)?,
-                (Some(size), None) => tree.truncate(caller, Inode(ino.0), size)?,
+                (Some(size), None) => tree.truncate(call.caller(), call.ino, size)?,
                 (None, _) => {}
             }
-            tree.attr(caller, Inode(ino.0))
+            tree.attr(call.caller(), call.ino)
         };
-        self.0.serve(Call::change(req, ino), reply, work, Server::answer_attr);
+        self.0.serve(Call::new(CallKind::Change, req, ino), reply, work, Server::answer_attr);
     }
 
     fn access(&self, req: &Request, ino: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
         let rights = nix::unistd::AccessFlags::from_bits_truncate(mask.bits());
-        self.confirm(Call::access(req, ino), reply, move |tree, caller| {
-            tree.access(caller, Inode(ino.0), rights)
+        self.confirm(Call::new(CallKind::Access, req, ino), reply, move |tree, call| {
+            tree.access(call.caller(), call.ino, rights)
         });
     }
 
     fn statfs(&self, req: &Request, ino: INodeNo, reply: ReplyStatfs) {
-        let work = |tree: &Tree, _: &Caller| {
+        let work = |tree: &Tree, _: &Call| {
             Ok(tree.reader.archive.local_root().map(nix::sys::statvfs::statvfs).transpose()?)
         };
-        self.0.serve(Call::look(req, ino), reply, work, |_, reply, s| {
+        self.0.serve(Call::new(CallKind::Query, req, ino), reply, work, |_, reply, s| {
             let Some(reply) = reply else { return };
             // A URL has no disk whose space could be told.
             let Some(s) = s else { return reply.statfs(0, 0, 0, 0, 0, 4096, 255, 4096) };
@@ -200,30 +183,16 @@ impl Filesystem for Handlers {
 
     fn open(&self, req: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let mode = open_mode(flags.0);
-        let is_change = mode.write && mode.truncate;
-        let call = if is_change { Call::change(req, ino) } else { Call::look(req, ino) };
-        let thread = Some(req.pid());
-        self.0.serve(
-            call,
-            reply,
-            move |tree, caller| {
-                let opened = tree.open(Requester { caller, thread }, Inode(ino.0), mode);
-                // Not to be let in is an everyday answer only for a reader.
-                if let Some(error) = opened.as_ref().err().filter(|error| error.is_denied())
-                    && mode.write
-                    && !is_change
-                {
-                    tree.events.error(&tree.path_of(Inode(ino.0)), caller, error);
-                }
-                opened
-            },
-            move |server, reply, opened| match reply {
-                Some(reply) => {
-                    reply.opened(FileHandle(opened.handle.0), server.open_flags(&opened, flags.0))
-                }
-                None => server.tree.release(opened.handle),
-            },
-        );
+        let kind = match mode.write {
+            true if mode.truncate => CallKind::Change,
+            true => CallKind::OpenToWrite,
+            false => CallKind::Query,
+        };
+        let work = move |tree: &Tree, call: &Call| tree.open(call.requester(), call.ino, mode);
+        self.0.serve(Call::new(kind, req, ino), reply, work, move |server, reply, opened| {
+            let Some(reply) = reply else { return server.tree.release(opened.handle) };
+            reply.opened(FileHandle(opened.handle.0), server.open_flags(&opened, flags.0));
+        });
     }
 
     fn create(
@@ -238,22 +207,15 @@ impl Filesystem for Handlers {
         _: Owner,
         reply: ReplyCreate,
     ) {
-        let (call, name) = (Call::change(req, parent).named(name), name.to_owned());
-        let work = move |tree: &Tree, caller: &Caller| {
-            tree.create(caller, Inode(parent.0), &name, open_mode(flags))
+        let call = Call::named(CallKind::Change, req, parent, name);
+        let work = move |tree: &Tree, call: &Call| {
+            tree.create(call.caller(), call.ino, &call.name, open_mode(flags))
         };
         self.0.serve(call, reply, work, move |server, reply, (attr, opened)| {
-            let Some(reply) = reply else { return };
-            let (shown, flags) =
-                (file_attr(&attr, &server.options), server.open_flags(&opened, flags));
-            reply.created_with_ttls(
-                &TTL,
-                &name_ttl(&attr),
-                &shown,
-                Generation(0),
-                FileHandle(opened.handle.0),
-                flags,
-            );
+            let reply = reply.expect("a change is never given up");
+            let (ttl, shown) = (name_ttl(&attr), file_attr(&attr, &server.options));
+            let (handle, flags) = (FileHandle(opened.handle.0), server.open_flags(&opened, flags));
+            reply.created_with_ttls(&TTL, &ttl, &shown, Generation(0), handle, flags);
         });
     }
 
@@ -268,11 +230,10 @@ impl Filesystem for Handlers {
         reader: Option<LockOwner>,
         reply: ReplyData,
     ) {
+        let call = Call::new(CallKind::Read(HandleNo(handle.0)), req, ino);
         // Only a direct read names its reader.
-        let call = Call::read(req, ino, HandleNo(handle.0));
         let read = if reader.is_some() { OpenFile::read } else { OpenFile::fill };
-        let work =
-            move |tree: &Tree, _: &Caller| read(&*file(tree, handle)?, tree, at, size.into());
+        let work = move |tree: &Tree, _: &Call| read(&*file(tree, handle)?, tree, at, size.into());
         self.0.serve(call, reply, work, Server::answer_data);
     }
 
@@ -288,7 +249,7 @@ impl Filesystem for Handlers {
         writer: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let call = Call::write(req, ino);
+        let call = Call::new(CallKind::Write, req, ino);
         // Only a direct write names its writer.
         let route = match writer {
             _ if how.contains(WriteFlags::FUSE_WRITE_CACHE) => Route::Mapped,
@@ -327,13 +288,13 @@ impl Filesystem for Handlers {
         _: LockOwner,
         reply: ReplyEmpty,
     ) {
-        self.confirm(Call::close(req, ino), reply, move |tree, _| {
+        self.confirm(Call::new(CallKind::Close, req, ino), reply, move |tree, _| {
             file(tree, handle)?.flush(tree, FlushKind::Close)
         });
     }
 
     fn fsync(&self, req: &Request, ino: INodeNo, handle: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.confirm(Call::close(req, ino), reply, move |tree, _| {
+        self.confirm(Call::new(CallKind::Close, req, ino), reply, move |tree, _| {
             file(tree, handle)?.flush(tree, FlushKind::Sync)
         });
     }
@@ -348,7 +309,7 @@ impl Filesystem for Handlers {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.confirm(Call::close(req, ino), reply, move |tree, _| {
+        self.confirm(Call::new(CallKind::Close, req, ino), reply, move |tree, _| {
             tree.release(HandleNo(handle.0));
             Ok(())
         });
@@ -370,8 +331,9 @@ impl Filesystem for Handlers {
     }
 
     fn opendir(&self, req: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        let work = move |tree: &Tree, caller: &Caller| tree.open_directory(caller, Inode(ino.0));
-        self.0.serve(Call::look(req, ino), reply, work, |server, reply, handle| match reply {
+        let call = Call::new(CallKind::Query, req, ino);
+        let work = |tree: &Tree, call: &Call| tree.open_directory(call.caller(), call.ino);
+        self.0.serve(call, reply, work, |server, reply, handle| match reply {
             Some(reply) => reply.opened(FileHandle(handle.0), FopenFlags::empty()),
             None => drop(server.tree.listings.remove(handle)),
         });
@@ -385,7 +347,8 @@ impl Filesystem for Handlers {
         offset: u64,
         reply: ReplyDirectoryPlus,
     ) {
-        listing::serve(&self.0, Call::list(req, ino), HandleNo(handle.0), offset, reply);
+        let call = Call::new(CallKind::List, req, ino);
+        listing::serve(&self.0, call, HandleNo(handle.0), offset, reply);
     }
 
     fn releasedir(
@@ -410,13 +373,11 @@ impl Filesystem for Handlers {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        let (call, name) = (Call::change(req, parent).named(name), name.to_owned());
-        self.0.serve(
-            call,
-            reply,
-            move |tree, caller| tree.make_directory(caller, Inode(parent.0), &name, mode & !umask),
-            Server::answer_entry,
-        );
+        let call = Call::named(CallKind::Change, req, parent, name);
+        let work = move |tree: &Tree, call: &Call| {
+            tree.make_directory(call.caller(), call.ino, &call.name, mode & !umask)
+        };
+        self.0.serve(call, reply, work, Server::answer_entry);
     }
 
     fn mknod(
@@ -431,7 +392,7 @@ impl Filesystem for Handlers {
         reply: ReplyEntry,
     ) {
         let why = "a mount holds no pipes, sockets or devices; make it outside the mount";
-        self.forbid(Call::change(req, parent).named(name), reply, why);
+        self.forbid(Call::named(CallKind::Change, req, parent, name), reply, why);
     }
 
     fn symlink(
@@ -444,22 +405,22 @@ impl Filesystem for Handlers {
         reply: ReplyEntry,
     ) {
         let why = "a mount makes no symbolic links; make it in the source, or copy with `cp`";
-        self.forbid(Call::change(req, parent).named(name), reply, why);
+        self.forbid(Call::named(CallKind::Change, req, parent, name), reply, why);
     }
 
     fn link(&self, req: &Request, _: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let why = "a mount makes no hard links; copy with `cp`";
-        self.forbid(Call::change(req, parent).named(name), reply, why);
+        self.forbid(Call::named(CallKind::Change, req, parent, name), reply, why);
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let (call, name) = (Call::change(req, parent).named(name), name.to_owned());
-        self.confirm(call, reply, move |tree, caller| tree.remove(caller, Inode(parent.0), &name));
+        let call = Call::named(CallKind::Change, req, parent, name);
+        self.confirm(call, reply, |tree, call| tree.remove(call.caller(), call.ino, &call.name));
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let why = "a mount removes no CDF and no directory; do that in the source";
-        self.forbid(Call::change(req, parent).named(name), reply, why);
+        self.forbid(Call::named(CallKind::Change, req, parent, name), reply, why);
     }
 
     fn rename(
@@ -473,16 +434,16 @@ impl Filesystem for Handlers {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
-        let call = Call::change(req, new_parent).named(new_name);
-        let (name, new_name) = (name.to_owned(), new_name.to_owned());
-        self.confirm(call, reply, move |tree, caller| {
+        let call = Call::named(CallKind::Change, req, new_parent, new_name);
+        let name = name.to_owned();
+        self.confirm(call, reply, move |tree, call| {
             // The kernel has seen to "no replace" itself.
             ensure!(
                 (flags - RenameFlags::RENAME_NOREPLACE).is_empty(),
                 Invalid,
                 "files cannot be exchanged; rename a scratch file over the file"
             );
-            tree.rename(caller, Inode(parent.0), &name, Inode(new_parent.0), &new_name)
+            tree.rename(call.caller(), Inode(parent.0), &name, call.ino, &call.name)
         });
     }
 }

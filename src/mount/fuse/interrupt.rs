@@ -14,7 +14,7 @@ use nix::libc;
 use parking_lot::Mutex;
 use procfs::process::Status;
 
-use super::call::{Call, OnInterrupt};
+use super::call::{Call, CallKind};
 use crate::base::{error, process};
 use crate::mount::tree::Tree;
 
@@ -47,8 +47,7 @@ replies!(
     ReplyEmpty,
     ReplyEntry,
     ReplyOpen,
-    ReplyStatfs,
-    ReplyWrite
+    ReplyStatfs
 );
 
 /// A reply that goes to whoever takes it first: the work, or an interrupt.
@@ -56,9 +55,9 @@ pub type SharedReply<R> = Arc<Mutex<Option<R>>>;
 
 /// The requests that can be given up, by their ids.
 #[derive(Default)]
-pub struct Waiting(Mutex<HashMap<u64, Request>>);
+pub struct Waiting(Mutex<HashMap<u64, WaitingCall>>);
 
-struct Request {
+struct WaitingCall {
     pid: u32,
     since: Instant,
     give_up: Box<dyn FnOnce(&Tree) + Send>,
@@ -67,21 +66,23 @@ struct Request {
 impl Waiting {
     pub fn add<R: Reply>(&self, call: &Call, reply: R) -> SharedReply<R> {
         let shared = Arc::new(Mutex::new(Some(reply)));
-        let on_interrupt = call.on_interrupt;
-        if on_interrupt == OnInterrupt::Finish {
+        if !call.may_be_given_up() {
             return shared;
         }
-        let reply = shared.clone();
+        // Weak, so that a job which is dropped still has fuser answer for it.
+        let (reply, kind) = (Arc::downgrade(&shared), call.kind);
         let give_up = Box::new(move |tree: &Tree| {
-            let Some(reply) = reply.lock().take() else { return };
-            if let OnInterrupt::GiveUpRead { handle } = on_interrupt
+            let Some(reply) = reply.upgrade().and_then(|reply| reply.lock().take()) else { return };
+            // Closing the file must fail too.
+            if let CallKind::Read(handle) = kind
                 && let Ok(file) = tree.open_files.get(handle)
             {
                 file.fail(&error!(Io, "a read was interrupted"));
             }
             reply.fail(Errno::EINTR);
         });
-        self.0.lock().insert(call.id, Request { pid: call.pid, since: Instant::now(), give_up });
+        let waiting = WaitingCall { pid: call.pid, since: Instant::now(), give_up };
+        self.0.lock().insert(call.id, waiting);
         shared
     }
 

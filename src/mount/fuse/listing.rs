@@ -8,8 +8,7 @@ use fuser::{Generation, ReplyDirectoryPlus};
 use super::call::Call;
 use super::dispatch::Server;
 use super::translate::{TTL, file_attr, name_ttl};
-use crate::mount::tree::Attr;
-use crate::mount::tree::HandleNo;
+use crate::mount::tree::{Attr, HandleNo};
 
 pub fn serve(
     server: &Arc<Server>,

@@ -1,4 +1,5 @@
-//! The tree as a FUSE file system. Handlers only translate.
+//! The tree as a FUSE file system. The handlers only translate, so that all behaviour can be tested
+//! without a mount, and `dispatch` keeps a request that hangs or panics from harming the others.
 
 mod attach;
 mod call;
@@ -16,12 +17,13 @@ use std::sync::Arc;
 use fuser::{Config, MountOption, SessionACL};
 
 use crate::mount::tree::Tree;
+use dispatch::Server;
 
 /// Threads that read the kernel's requests, beyond two for each core.
 const SPARE_THREADS: usize = 8;
 
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct FuseOptions {
     /// Serve reads through the kernel's page cache.
     pub kernel_cache: bool,
     pub acl: SessionACL,
@@ -35,7 +37,7 @@ pub struct Options {
 
 pub struct Session {
     session: fuser::Session<handlers::Handlers>,
-    server: Arc<dispatch::Server>,
+    server: Arc<Server>,
 }
 
 impl Session {
@@ -43,7 +45,7 @@ impl Session {
     pub fn mount(
         tree: Arc<Tree>,
         mountpoint: &Path,
-        options: Options,
+        options: FuseOptions,
         cores: usize,
     ) -> std::io::Result<Self> {
         let threads = (2 * cores).min(32) + SPARE_THREADS;
@@ -54,9 +56,13 @@ impl Session {
         if !options.flags.iter().any(|flag| matches!(flag, MountOption::FSName(_))) {
             config.mount_options.push(MountOption::FSName(tree.reader.archive.address()));
         }
-        let server = Arc::new(dispatch::Server::new(tree, options, threads));
+        let (spinner, direct_io, waiting) = Default::default();
+        let free_threads = threads.into();
+        let server = Arc::new(Server { tree, options, spinner, direct_io, waiting, free_threads });
         let session = attach::attach(handlers::Handlers(server.clone()), mountpoint, config)?;
-        server.tree.kernel.connect(notify::Kernel(session.notifier()));
+        let kernel = session.notifier();
+        let invalidate = move |outdated, wait| notify::invalidate(&kernel, outdated, wait);
+        server.tree.kernel.get_or_init(|| Box::new(invalidate));
         server.spinner.start(&session)?;
         Ok(Self { session, server })
     }

@@ -8,12 +8,10 @@ use std::time::Duration;
 
 use fuser::{INodeNo, Notifier};
 
-use crate::mount::tree::{Inode, KernelCache, Outdated, Wait};
+use crate::mount::tree::{Inode, Outdated, Wait};
 
 /// How long a request waits if the pages may be waiting for its own answer.
 const TIMEOUT: Duration = Duration::from_millis(500);
-
-pub struct Kernel(pub Notifier);
 
 /// It fails only if the kernel has forgotten the inode, and so its pages.
 fn drop_pages(kernel: &Notifier, pages: Vec<(Inode, Range<u64>)>) {
@@ -24,26 +22,24 @@ fn drop_pages(kernel: &Notifier, pages: Vec<(Inode, Range<u64>)>) {
     }
 }
 
-impl KernelCache for Kernel {
-    fn invalidate(&self, outdated: Outdated, wait: Wait) {
-        let mut pages = Vec::new();
-        for (ino, bytes) in outdated {
-            // A negative offset drops only the attributes, which never waits.
-            let _ = self.0.inval_inode(INodeNo(ino.0), -1, 0);
-            pages.extend(bytes.map(|bytes| (ino, bytes)));
-        }
-        if wait == Wait::Fully || pages.is_empty() {
-            return drop_pages(&self.0, pages);
-        }
-        let (kernel, (done, waiting)) = (self.0.clone(), channel::<()>());
-        let spawned = std::thread::Builder::new().name("notify".into()).spawn(move || {
-            drop_pages(&kernel, pages);
-            drop(done);
-        });
-        match spawned {
-            Ok(_) if wait == Wait::Briefly => drop(waiting.recv_timeout(TIMEOUT)),
-            Ok(_) => {}
-            Err(cause) => tracing::error!("open files may show old values: no thread: {cause}"),
-        }
+pub fn invalidate(kernel: &Notifier, outdated: Outdated, wait: Wait) {
+    let mut pages = Vec::new();
+    for (ino, bytes) in outdated {
+        // A negative offset drops only the attributes, which never waits.
+        let _ = kernel.inval_inode(INodeNo(ino.0), -1, 0);
+        pages.extend(bytes.map(|bytes| (ino, bytes)));
+    }
+    if wait == Wait::Fully || pages.is_empty() {
+        return drop_pages(kernel, pages);
+    }
+    let (kernel, (done, waiting)) = (kernel.clone(), channel::<()>());
+    let spawned = std::thread::Builder::new().name("notify".into()).spawn(move || {
+        drop_pages(&kernel, pages);
+        drop(done);
+    });
+    match spawned {
+        Ok(_) if wait == Wait::Briefly => drop(waiting.recv_timeout(TIMEOUT)),
+        Ok(_) => {}
+        Err(cause) => tracing::error!("open files may show old values: no thread: {cause}"),
     }
 }

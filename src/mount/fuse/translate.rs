@@ -5,7 +5,7 @@ use std::time::Duration;
 use fuser::{Errno, FileAttr, FileType, INodeNo};
 use nix::libc;
 
-use super::Options;
+use super::FuseOptions;
 use crate::base::{Error, Kind};
 use crate::mount::tree::{Attr, OpenMode};
 
@@ -34,7 +34,7 @@ pub fn name_ttl(attr: &Attr) -> Duration {
     if attr.name_may_be_cached { TTL } else { Duration::ZERO }
 }
 
-pub fn file_attr(attr: &Attr, options: &Options) -> FileAttr {
+pub fn file_attr(attr: &Attr, options: &FuseOptions) -> FileAttr {
     FileAttr {
         ino: INodeNo(attr.ino.0),
         size: attr.size,

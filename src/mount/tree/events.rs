@@ -25,7 +25,7 @@ pub struct Events {
 
 #[derive(Default)]
 pub(super) struct Recent {
-    events: Mutex<VecDeque<Entry>>,
+    events: Mutex<VecDeque<Event>>,
     pub count: AtomicU64,
 }
 
@@ -34,32 +34,29 @@ pub struct Event {
     pub time: String,
     pub path: String,
     pub cause: String,
-}
-
-struct Entry {
     /// Whose it is. `None` for root and the daemon's user.
+    #[serde(skip)]
     uid: Option<u32>,
-    event: Event,
 }
 
-impl Entry {
-    fn repeats(&self, other: &Self) -> bool {
-        let (a, b) = (&self.event, &other.event);
-        self.uid == other.uid && a.path == b.path && a.cause == b.cause
+impl Event {
+    pub(super) fn new(time: SystemTime, path: String, cause: String) -> Self {
+        let time = jiff::Timestamp::try_from(time).unwrap_or_default();
+        Self { time: format!("{time:.0}"), path, cause, uid: None }
     }
 }
 
 impl Recent {
     /// Says whether it is news, and not a repeat of one of the last few.
     fn add(&self, path: &Path, who: &Caller, cause: &str) -> bool {
-        let now = jiff::Timestamp::try_from(SystemTime::now());
-        let time = now.map(|now| format!("{now:.0}")).unwrap_or_default();
-        let event = Event { time, path: path.display().to_string(), cause: cause.into() };
-        let new = Entry { uid: who.uid(), event };
+        let event = Event::new(SystemTime::now(), path.display().to_string(), cause.into());
+        let new = Event { uid: who.uid(), ..event };
+        let is_same =
+            |old: &Event| old.uid == new.uid && old.path == new.path && old.cause == cause;
 
         self.count.fetch_add(1, Relaxed);
         let mut entries = self.events.lock();
-        let repeated = entries.iter().position(|old| old.repeats(&new));
+        let repeated = entries.iter().position(is_same);
         match repeated {
             Some(number) => drop(entries.remove(number)),
             None if entries.len() == KEPT => drop(entries.pop_front()),
@@ -73,7 +70,7 @@ impl Recent {
     pub fn shown_to(&self, who: &Caller) -> Vec<Event> {
         let entries = self.events.lock();
         let visible = entries.iter().filter(|entry| who.uid().is_none() || who.uid() == entry.uid);
-        visible.map(|entry| entry.event.clone()).collect()
+        visible.cloned().collect()
     }
 }
 
@@ -90,13 +87,13 @@ impl Events {
     }
 
     /// An error that is the caller's own mistake, such as a view name that makes no sense.
-    pub(super) fn warn_of_error(&self, caller: &Caller, path: &Path, error: &Error) {
+    pub(super) fn warn_of_error(&self, path: &Path, caller: &Caller, error: &Error) {
         if self.errors.add(path, caller, &error.message) {
             tracing::info!("{}: {error}", path.display());
         }
     }
 
-    pub(super) fn warn(&self, caller: &Caller, path: &Path, warning: &str) {
+    pub(super) fn warn(&self, path: &Path, caller: &Caller, warning: &str) {
         if self.warnings.add(path, caller, warning) {
             tracing::warn!("{}: {warning}", path.display());
         }

@@ -18,10 +18,10 @@ const MAX_AGE: Duration = Duration::from_secs(1);
 pub struct Listing {
     node: Arc<Node>,
     caller: Caller,
-    state: Mutex<State>,
+    state: Mutex<ListingState>,
 }
 
-struct State {
+struct ListingState {
     names: Vec<OsString>,
     was_read: bool,
     seen: SeenDirectory,
@@ -41,7 +41,7 @@ impl SeenDirectory {
     }
 }
 
-impl State {
+impl ListingState {
     fn new(visit: Visit) -> Result<Self> {
         let seen = SeenDirectory::now(visit)?;
         Ok(Self { names: seen.directory.names(visit)?, was_read: false, seen })
@@ -67,7 +67,7 @@ impl State {
 
 impl Listing {
     pub(super) fn new(tree: &Tree, caller: &Caller, node: Arc<Node>) -> Result<Self> {
-        let state = Mutex::new(State::new(tree.visit(caller, &node))?);
+        let state = Mutex::new(ListingState::new(tree.visit(caller, &node))?);
         Ok(Self { node, caller: caller.clone(), state })
     }
 
@@ -83,7 +83,7 @@ impl Listing {
         let (node, mut state) = (&self.node, self.state.lock());
         let visit = tree.visit(&self.caller, node);
         if offset == 0 && state.was_read {
-            *state = State::new(visit)?;
+            *state = ListingState::new(visit)?;
         } else if state.seen.at.elapsed() > MAX_AGE
             || state.seen.changes != tree.writes.change_count()
         {

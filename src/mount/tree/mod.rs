@@ -9,7 +9,7 @@
 
 mod events;
 mod handles;
-mod kernel;
+
 mod kinds;
 mod listing;
 mod node;
@@ -22,12 +22,12 @@ mod tree;
 
 pub use events::{Event, Events};
 pub use handles::HandleNo;
-pub use kernel::{KernelCache, Outdated, Wait};
 pub use kinds::{Caching, Requester};
 pub use node::{Attr, Inode, ROOT, ReadPattern};
 pub use open_file::{OpenFile, OpenMode};
+pub use outdated::{Outdated, Wait};
 pub use status::Status;
-pub use tree::{Opened, Options, Tree};
+pub use tree::{Opened, Tree, TreeOptions};
 
 #[cfg(test)]
 mod tests;

@@ -6,19 +6,17 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
 use crate::base::{Id, Result, error};
 use crate::dataset::Dataset;
-use crate::mount::write::PageCache;
-use crate::mount::write::Scratch;
+use crate::mount::write::{PageCache, Scratch};
 use crate::reader::{Address, AddressKind, shown_mode};
 use crate::store::Stat;
-use std::sync::Weak;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Inode(pub u64);
@@ -167,9 +165,9 @@ impl Node {
 }
 
 /// The nodes that the kernel knows, with how many times it was told of each.
-pub struct Table(Mutex<HashMap<Inode, (Arc<Node>, u64)>>);
+pub struct NodeTable(Mutex<HashMap<Inode, (Arc<Node>, u64)>>);
 
-impl Table {
+impl NodeTable {
     pub fn new(attr: Attr) -> Self {
         let kind = NodeKind::Directory(Address::default());
         let root = Node::new(None, "".as_ref(), kind, Attr { ino: ROOT, ..attr });
@@ -177,11 +175,8 @@ impl Table {
     }
 
     pub fn get(&self, ino: Inode) -> Result<Arc<Node>> {
-        self.0
-            .lock()
-            .get(&ino)
-            .map(|(node, _)| node.clone())
-            .ok_or_else(|| error!(Stale, "the file is gone"))
+        let node = self.0.lock().get(&ino).map(|(node, _)| node.clone());
+        node.ok_or_else(|| error!(Stale, "the file is gone"))
     }
 
     /// Counts one more reference to a child, and makes its node if need be.
@@ -227,6 +222,7 @@ impl Table {
         if let Some((_, left)) = nodes.get_mut(&ino) {
             *left = left.saturating_sub(count);
             if *left == 0 {
+                // The node, and any scratch file that it keeps, is freed outside the lock.
                 let gone = nodes.remove(&ino);
                 drop(nodes);
                 drop(gone);

@@ -9,16 +9,15 @@ use nix::errno::Errno;
 use parking_lot::{Mutex, RwLock};
 use rangemap::RangeSet;
 
-use super::kernel::Wait;
 use super::kinds::writable_snapshot;
 use super::node::{Node, NodeKind, ReadPattern};
-use super::outdated::with_effects;
+use super::outdated::{Wait, with_effects};
 use super::{Tree, rewrite};
 use crate::base::bytes::overlap;
 use crate::base::{Error, Result, ensure};
 use crate::cache::{Chunk, ContentRef, LookAhead, Memory};
 use crate::dataset::Dataset;
-use crate::file::{Follower, Snapshot, Touched};
+use crate::file::{Follower, Rewrite, Snapshot};
 use crate::formats::{Meaning, flat};
 use crate::mount::write::{Effects, FileWriter, FlushKind, Read, Route, Scratch, Write};
 use crate::store::Caller;
@@ -143,7 +142,7 @@ impl OpenFile {
         let chunks = match &self.shown {
             Shown::Fixed(content) | Shown::Held(content) => self.chunks_of(tree, content, read)?,
             Shown::Following(follower) => self.follow(tree, follower, read)?,
-            Shown::Scratch(scratch) => tree.scratches.read(scratch, read)?,
+            Shown::Scratch(scratch) => scratch.read(read)?,
         };
         if !matches!(self.node.kind, NodeKind::Status) {
             tree.events.count_read(chunks.iter().map(|chunk| chunk.len() as u64).sum());
@@ -196,11 +195,9 @@ impl OpenFile {
         let Some(file) = flat::find(&dataset, &self.node.name.to_string_lossy())? else {
             return Ok(Some(Memory::shared([])));
         };
-        let touched = file
-            .meaning()
-            .and_then(Meaning::values_of)
-            .and_then(|number| old.touched_since(number));
-        if matches!(touched, Some(Touched::Rewritten(_))) && !self.has_seen_draft {
+        let variable = file.meaning().and_then(Meaning::values_of);
+        let rewrite = variable.and_then(|number| old.touched_since(number));
+        if rewrite == Some(Rewrite::Whole) && !self.has_seen_draft {
             return Ok(None);
         }
         let content = file.open()?;
@@ -290,7 +287,7 @@ impl OpenFile {
     fn sync_for_reader(&self, tree: &Tree) -> Result<()> {
         with_effects(tree, &self.node, Wait::Fully, |effects| {
             match (&self.shown, self.node.lineage()) {
-                (Shown::Scratch(scratch), _) => tree.scratches.sync(scratch, effects),
+                (Shown::Scratch(scratch), _) => scratch.sync(effects),
                 (_, Some(lineage)) => tree.writes.sync(lineage, &self.node.name, effects),
                 _ => Ok(()),
             }

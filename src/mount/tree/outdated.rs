@@ -1,15 +1,34 @@
 //! Passing on what writing has done: to the kernel's caches, and to `cdffs status`.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::kernel::{Outdated, Wait};
 use super::node::{Inode, Node};
 use super::rewrite;
 use super::tree::Tree;
-use crate::base::error;
-use crate::edit::Rewrite;
-use crate::mount::write::{Discarded, EVERYTHING, Effects, Saved, save_affects};
+use crate::base::{Error, error};
+use crate::file::Rewrite;
+use crate::mount::write::{EVERYTHING, Effects, Opener, Saved, save_affects};
+
+/// The inodes whose attributes the kernel must forget, with the bytes that it must forget too.
+pub type Outdated = BTreeMap<Inode, Option<Range<u64>>>;
+
+/// How long a request may wait for the kernel to drop pages. That waits for pages that are locked
+/// or being written back, which some requests themselves hold up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Fully,
+    Briefly,
+    Not,
+}
+
+/// Changed pages of memory maps are written back first, so call it with no lock held.
+pub fn invalidate(tree: &Tree, outdated: Outdated, wait: Wait) {
+    if let Some(invalidate) = tree.kernel.get() {
+        invalidate(outdated, wait);
+    }
+}
 
 fn add(outdated: &mut Outdated, ino: Inode, bytes: Option<Range<u64>>) {
     let known = outdated.entry(ino).or_default();
@@ -26,30 +45,27 @@ pub fn with_effects<T>(
     wait: Wait,
     work: impl FnOnce(&mut Effects) -> T,
 ) -> T {
-    let log = |lost: Discarded| tree.events.discard(&lost.path, &lost.caller, &lost.cause);
+    let log =
+        |opener: &Opener, cause: &Error| tree.events.discard(&opener.path, &opener.caller, cause);
     let mut effects = Effects::new(&log);
     let outcome = work(&mut effects);
     effects.saved.iter().for_each(|saved| note_save(tree, saved));
     if !effects.outdated.is_empty() {
         tree.writes.note_change();
-        tree.kernel.invalidate(outdated_by(tree, &effects, node), wait);
+        invalidate(tree, outdated_by(tree, &effects, node), wait);
     }
     outcome
 }
 
-fn note_save(tree: &Tree, saved: &Saved) {
-    if saved.rewrite == Rewrite::Whole {
-        rewrite::after_save(
-            tree,
-            saved.lineage,
-            saved.path.file_name().expect("a file has a name"),
-        );
+fn note_save(tree: &Tree, Saved { rewrite, opener }: &Saved) {
+    if *rewrite == Rewrite::Whole {
+        rewrite::after_save(tree, opener.lineage(), opener.name());
     }
     tree.events.saves.fetch_add(1, Relaxed);
-    let declaration = saved.path.with_extension("json");
+    let declaration = opener.path.with_extension("json");
     if tree.scratches.remove(&declaration).is_some() {
         let cause = error!(Invalid, "it was written before its variable existed; write it again");
-        tree.events.discard(&declaration, &saved.caller, &cause);
+        tree.events.discard(&declaration, &opener.caller, &cause);
     }
 }
 
@@ -58,9 +74,9 @@ fn outdated_by(tree: &Tree, effects: &Effects, own: &Node) -> Outdated {
     let (handles, mut outdated) = (tree.open_files.all(), Outdated::new());
     for node in handles.iter().map(|handle| &*handle.node).chain([own]) {
         let Some(lineage) = node.lineage() else { continue };
-        for saved in effects.saved.iter().filter(|saved| saved.lineage == lineage) {
-            let name = saved.path.file_name().expect("a file has a name");
-            add(&mut outdated, node.ino, save_affects(name, &node.name).then_some(EVERYTHING));
+        for saved in effects.saved.iter().filter(|saved| saved.opener.lineage() == lineage) {
+            let is_affected = save_affects(saved.opener.name(), &node.name);
+            add(&mut outdated, node.ino, is_affected.then_some(EVERYTHING));
         }
         let files = effects.outdated.iter();
         for file in files.filter(|file| file.lineage == lineage && *file.name == *node.name) {

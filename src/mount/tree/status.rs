@@ -64,12 +64,9 @@ pub struct NetworkUse {
 impl NetworkUse {
     fn of(tree: &Tree) -> Self {
         let Traffic { requests, bytes, retries } = traffic();
-        let archives = std::iter::once(&tree.reader.archive).chain(&tree.options.masters);
-        let failures =
-            archives.flat_map(|archive| archive.store.failed_requests()).map(|failure| {
-                let time = jiff::Timestamp::try_from(failure.time).unwrap_or_default();
-                Event { time: format!("{time:.0}"), path: failure.address, cause: failure.cause }
-            });
+        let archives = std::iter::once(&tree.reader.archive).chain(&tree.reader.masters);
+        let failures = archives.flat_map(|archive| archive.store.failed_requests());
+        let failures = failures.map(|failed| Event::new(failed.time, failed.address, failed.cause));
         Self { requests, bytes, retries, failures: failures.collect() }
     }
 }
@@ -79,13 +76,12 @@ impl Status {
         // The caller's last close may not have been released yet.
         tree.writes.await_all_releases();
         let (events, cache) = (&tree.events, tree.reader.files.cache());
+        let archive = &tree.reader.archive;
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
-            source: tree.reader.archive.address(),
-            masters: tree.options.masters.as_ref().map(|masters| masters.address()),
-            mountpoint: tree
-                .reader
-                .archive
+            source: archive.address(),
+            masters: tree.reader.masters.as_ref().map(|masters| masters.address()),
+            mountpoint: archive
                 .bounds
                 .mount_point
                 .as_ref()

@@ -1,17 +1,17 @@
 //! The requests that name an inode. Those that name an open file or directory go to that.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use super::events::Events;
 use super::handles::{HandleNo, Handles};
-use super::kernel::{Kernel, Wait};
+
 use super::kinds::{self, Caching, Layouts, Requester, Visit};
 use super::listing::Listing;
-use super::node::{Attr, Inode, Node, NodeKind, ROOT, ReadPattern, Table};
+use super::node::{Attr, Inode, Node, NodeKind, NodeTable, ROOT, ReadPattern};
 use super::open_file::{OpenFile, OpenMode, Shown};
-use super::outdated::with_effects;
+use super::outdated::{Outdated, Wait, invalidate, with_effects};
 use super::rewrite::{self, Retries};
 use super::status::Status;
 use crate::base::{Error, Result, ensure, error};
@@ -19,7 +19,7 @@ use crate::cache::{Cache, Holder, Memory, Weigh};
 use crate::dataset::Dataset;
 use crate::edit::Editor;
 use crate::edit::parse::{Resize, Rules};
-use crate::file::{FileOptions, Files};
+use crate::file::{FileOptions, Files, Snapshot};
 use crate::formats::json;
 use crate::mount::walks::Walks;
 use crate::mount::write::{
@@ -30,7 +30,7 @@ use crate::reader::{Reader, asks_for_view};
 use crate::store::{Archive, Caller, Rights};
 
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct TreeOptions {
     pub allow_resize: bool,
     pub verify: bool,
     /// Other users have access, so links must stay in the source and names out of shared caches.
@@ -41,8 +41,8 @@ pub struct Options {
 pub struct Tree {
     pub reader: Arc<Reader>,
     pub(super) editor: Arc<Editor>,
-    pub(super) options: Options,
-    pub(super) nodes: Table,
+    pub(super) confined: bool,
+    pub nodes: NodeTable,
     pub open_files: Handles<OpenFile>,
     pub listings: Handles<Listing>,
     pub(super) writes: Arc<Writes>,
@@ -51,7 +51,8 @@ pub struct Tree {
     pub(super) layouts: Layouts,
     pub(super) walks: Walks,
     pub(super) holder: Holder,
-    pub kernel: Kernel,
+    /// Has the kernel forget what it has cached. It is empty until there is a mount.
+    pub kernel: OnceLock<Box<dyn Fn(Outdated, Wait) + Send + Sync>>,
     pub events: Events,
 }
 
@@ -77,20 +78,24 @@ impl Tree {
         archive: Archive,
         cache: &Arc<Cache>,
         editor: Arc<Editor>,
-        options: Options,
+        options: TreeOptions,
     ) -> Result<Self> {
         cache.get_ready();
-        let Options { verify, confined, .. } = options;
+        let TreeOptions { allow_resize, verify, confined, masters } = options;
         let files =
             Files::new(cache, FileOptions { verify, confined, recovery: Some(editor.clone()) });
-        let resize = if options.allow_resize { Resize::Allowed } else { Resize::Refused };
-        let writes = Writes::new(&editor, Budget::new(cache.clone()), Rules::new(resize));
+        let resize = if allow_resize { Resize::Allowed } else { Resize::Refused };
+        let writes = Writes::new(
+            &editor,
+            Budget::new(cache.clone()),
+            Rules { resize, seen: Default::default() },
+        );
         Ok(Self {
-            nodes: Table::new(Attr::of_source(&archive.top(&Caller::Daemon)?.stat)),
+            nodes: NodeTable::new(Attr::of_source(&archive.top(&Caller::Daemon)?.stat)),
             walks: Walks::new(&files),
-            reader: Arc::new(Reader { files, archive, masters: options.masters.clone() }),
+            reader: Arc::new(Reader { files, archive, masters }),
             editor,
-            options,
+            confined,
             open_files: Handles::default(),
             listings: Handles::default(),
             scratches: Scratches::new(&writes),
@@ -98,7 +103,7 @@ impl Tree {
             retries: Retries::default(),
             layouts: Layouts::default(),
             holder: Holder::new(cache.size() / 8),
-            kernel: Kernel::default(),
+            kernel: OnceLock::new(),
             events: Events::default(),
         })
     }
@@ -119,8 +124,7 @@ impl Tree {
             let attr = Attr { mode: 0o444, ..parent.attr().file(0) };
             return Ok(self.nodes.remember(&parent, name, NodeKind::Status, attr, changes));
         }
-        let Requester { caller, thread } = who.into();
-        let visit = self.visit(Requester { caller, thread }, &parent);
+        let visit = self.visit(who.into(), &parent);
         let (kind, attr) = match visit.find(Some(name)).and_then(|found| found.child(visit, name)) {
             Err(error) if error.is_missing() => return Err(absence(visit, name, error)),
             other => other?,
@@ -132,11 +136,6 @@ impl Tree {
     /// Gives up references that [`Self::lookup`] and its like have handed out.
     pub fn forget(&self, ino: Inode, count: u64) {
         self.nodes.forget(ino, count);
-    }
-
-    /// For messages.
-    pub fn path_of(&self, ino: Inode) -> PathBuf {
-        self.nodes.get(ino).map(|node| node.path()).unwrap_or_default()
     }
 
     /// An open file of a version that is gone keeps the attributes that it had.
@@ -167,7 +166,7 @@ impl Tree {
     /// `None` unless a file is a scratch file, or may differ from what its CDF has.
     pub(super) fn written_size(&self, node: &Node) -> Option<WrittenSize> {
         match &node.kind {
-            NodeKind::Scratch(scratch) => Some(self.scratches.size(scratch)),
+            NodeKind::Scratch(scratch) => Some(scratch.size()),
             _ => self.writes.size(node.lineage()?, &node.name),
         }
     }
@@ -196,7 +195,7 @@ impl Tree {
         ino: Inode,
         mode: OpenMode,
     ) -> Result<Opened> {
-        let (Requester { caller, thread }, node) = (who.into(), self.nodes.get(ino)?);
+        let (who @ Requester { caller, .. }, node) = (who.into(), self.nodes.get(ino)?);
         ensure!(!node.is_retired(), Stale, "the file has been written anew");
         let (shown, caching, writer) = match &node.kind {
             NodeKind::Directory(_) => return Err(nix::errno::Errno::EISDIR.into()),
@@ -206,19 +205,13 @@ impl Tree {
                 (Shown::Fixed(Memory::shared(text)), Caching::Never, None)
             }
             NodeKind::File(_) | NodeKind::Scratch(_) => {
-                let visit = self.visit(Requester { caller, thread }, node.parent());
+                let visit = self.visit(who, node.parent());
                 let explain =
                     if kinds::is_in_store(visit.node) { kinds::never_missing } else { Error::from };
                 let directory = visit.find_to_open(&node).map_err(explain)?;
                 let (shown, caching) = directory.open(visit, &node, mode).map_err(explain)?;
-                let snapshot = mode.write.then(|| directory.writable(visit)).transpose()?;
-                let opener = snapshot.map(|snapshot| Opener {
-                    caller: caller.clone(),
-                    snapshot,
-                    path: node.path(),
-                });
-                let writer = opener.map(|opener| self.open_writer(visit.who, &node, opener, mode));
-                (shown, caching, writer.transpose()?)
+                let open_writer = || self.open_writer(who, &node, directory.writable(visit)?, mode);
+                (shown, caching, mode.write.then(open_writer).transpose()?)
             }
         };
         let pattern = if mode.write { ReadPattern::Bulk } else { node.last_seen.lock().pattern };
@@ -231,12 +224,13 @@ impl Tree {
         &self,
         who: Requester,
         node: &Node,
-        opener: Opener,
+        snapshot: Arc<Snapshot>,
         mode: OpenMode,
     ) -> Result<Box<dyn FileWriter>> {
         if mode.truncate {
             rewrite::before_open(self, who.thread, node)?;
         }
+        let opener = Opener { caller: who.caller.clone(), snapshot, path: node.path() };
         let map = mode.read.then(|| node.page_cache());
         let writer: Box<dyn FileWriter> = match &node.kind {
             NodeKind::Scratch(scratch) => Box::new(self.scratches.open(scratch, opener, map)?),
@@ -262,9 +256,8 @@ impl Tree {
         let file = self.open_files.remove(handle).expect("it has just been opened");
         // The kernel writes no page of this inode back until it has the answer.
         file.with_writer(self, Wait::Briefly, |writer, effects| {
-            let saved = writer
-                .truncate(size, effects)
-                .and_then(|()| writer.save(FlushKind::Close, effects));
+            let truncated = writer.truncate(size, effects);
+            let saved = truncated.and_then(|()| writer.save(FlushKind::Close, effects));
             writer.release(effects);
             saved
         })
@@ -353,7 +346,7 @@ impl Tree {
         let target = kinds::target_of(self, &*Dataset::of(caller, &snapshot)?, &path)?;
         // The kernel does not write a memory map's pages back for a rename, but does to drop them.
         let maps = scratch.caches().into_iter().map(|cache| (Inode(cache.0), Some(EVERYTHING)));
-        self.kernel.invalidate(maps.collect(), Wait::Fully);
+        invalidate(self, maps.collect(), Wait::Fully);
         if target.is_none() && scratch.check_declares(new_name).is_err() {
             self.scratches.rename(&scratch, &path);
             return Ok(());
@@ -379,9 +372,9 @@ impl Tree {
         let id = dataset.version.with((caller, path, warnings.len()));
         let metadata = &self.reader.files.cache().metadata;
         if metadata.get::<Announced>(id).is_none() {
-            warnings
-                .iter()
-                .for_each(|warning| self.events.warn(caller, path, &warning.to_string()));
+            for warning in warnings {
+                self.events.warn(path, caller, &warning.to_string());
+            }
             metadata.insert(id, Announced);
         }
     }
@@ -408,7 +401,7 @@ fn absence(visit: Visit, name: &OsStr, error: Error) -> Error {
     }
     let is_in_view = visit.node.address().is_ok_and(|address| !address.is_source());
     if asks_for_view(name) || is_in_view && error != Error::missing() {
-        visit.tree.events.warn_of_error(visit.who.caller, &visit.node.path().join(name), &error);
+        visit.tree.events.warn_of_error(&visit.node.path().join(name), visit.who.caller, &error);
     }
     error
 }

@@ -12,14 +12,15 @@ use super::draft::Draft;
 use super::effects::{Effects, Saved, save_affects, show_same_values};
 use super::file::{NextBase, WrittenFile};
 use super::ids::{PageCache, WriterId, Writers};
-use super::members::Opener;
-use super::session::{Event, WriteSession};
+use super::session::{WriteEvent, WriteSession};
 use super::sparse::Budget;
 use super::stage::EVERYTHING;
+use super::state::Opener;
 use crate::base::{Error, Result, ensure, error};
 use crate::dataset::Dataset;
-use crate::edit::parse::{Fidelity, Rules, Stored, Target, WrittenBytes};
-use crate::edit::{Editor, Rewrite};
+use crate::edit::Editor;
+use crate::edit::parse::{Fidelity, Rules, Stored, Submission, WrittenBytes, parse};
+use crate::file::Rewrite;
 
 /// What the writers of all CDFs share.
 pub struct Common {
@@ -28,27 +29,20 @@ pub struct Common {
     pub rules: Rules,
     /// Counts the times that a size may have changed other than by a write.
     pub change_count: AtomicU64,
-    pub saves_under_way: AtomicU64,
+    /// Each save that is under way holds a clone, which even a panic gives back.
+    pub saving: Arc<()>,
 }
 
 fn current_dataset(opener: &Opener) -> Result<Arc<Dataset>> {
     Dataset::of(&opener.caller, &opener.snapshot.latest(&opener.caller)?)
 }
 
-fn rewrite_of(written: &WrittenBytes) -> Rewrite {
-    if written.was_emptied { Rewrite::Whole } else { Rewrite::InPlace }
-}
-
 pub struct WrittenCdf {
-    common: Arc<Common>,
+    pub common: Arc<Common>,
     pub files: HashMap<OsString, WrittenFile>,
 }
 
 impl WrittenCdf {
-    pub fn new(common: &Arc<Common>) -> Self {
-        Self { common: common.clone(), files: HashMap::new() }
-    }
-
     pub fn file(&mut self, name: &OsStr) -> &mut WrittenFile {
         self.files.get_mut(name).expect("a file stays for as long as it has writers")
     }
@@ -56,7 +50,7 @@ impl WrittenCdf {
     pub fn join(
         &mut self,
         writer: WriterId,
-        opener: &Arc<Opener>,
+        opener: &Opener,
         map: Option<PageCache>,
     ) -> Result<()> {
         let name = opener.name();
@@ -70,7 +64,7 @@ impl WrittenCdf {
             }
         }
         let file = self.file(name);
-        file.members.add(writer, opener);
+        file.members.add(writer, opener.clone());
         if let Some(cache) = map {
             file.add_mapping(writer, cache);
         }
@@ -80,7 +74,7 @@ impl WrittenCdf {
     pub fn leave(&mut self, writer: WriterId, name: &OsStr, effects: &mut Effects) {
         let file = self.file(name);
         file.leave(writer, effects);
-        if file.members.is_empty() {
+        if file.members.0.is_empty() {
             self.files.remove(name);
         }
     }
@@ -121,7 +115,7 @@ impl WrittenCdf {
         effects: &mut Effects,
     ) -> Result<()> {
         self.save_for(writer, opener, effects).inspect_err(|cause| {
-            self.file(opener.name()).apply(writer, Event::Refused(cause.clone()), effects);
+            self.file(opener.name()).apply(writer, WriteEvent::Refused(cause.clone()), effects);
         })
     }
 
@@ -139,16 +133,15 @@ impl WrittenCdf {
         let staged = file.staged_by(writers);
         staged.check_whole()?;
         let written = file.as_written(writers, &staged);
-        let next = self
-            .commit(opener, &dataset, &written, |fidelity| file.prepare_save(writers, fidelity))?;
-        self.reload(opener, rewrite_of(&written), effects);
+        let prepare = |fidelity| file.prepare_save(writers, fidelity);
+        let next = self.commit(opener, &dataset, &written, prepare)?;
+        self.reload(opener, written.rewrite, effects);
         self.file(name).finish_save(writers, next, effects);
         self.fail_where_not_reloaded(effects);
         Ok(())
     }
 
-    /// Saves a whole draft in place of the file that `writer` has open. If `has_open_writers`, the draft has
-    /// writers of its own, and `writer` takes their place.
+    /// Saves a whole draft in place of the file that `writer` has open.
     pub fn replace(
         &mut self,
         writer: WriterId,
@@ -164,7 +157,8 @@ impl WrittenCdf {
 
         let staged = draft.shown();
         staged.check_whole()?;
-        let written = WrittenBytes { changed: [EVERYTHING].into(), ..staged.as_written(true) };
+        let written =
+            WrittenBytes { changed: [EVERYTHING].into(), ..staged.as_written(Rewrite::Whole) };
         let next = self.commit(opener, &*current_dataset(opener)?, &written, |fidelity| {
             file.draft.keep_served(&EVERYTHING);
             if has_open_writers && fidelity == Fidelity::OtherLayout {
@@ -189,18 +183,15 @@ impl WrittenCdf {
         written: &WrittenBytes,
         prepare: impl FnOnce(Fidelity) -> Result<NextBase>,
     ) -> Result<NextBase> {
-        let (caller, name) = (&opener.caller, opener.name());
-        let snapshot = &dataset.cdf()?.snapshot;
-        let target = Target::of_written(dataset, name, written)?;
-        let change = target.change(dataset, written, &self.common.rules)?;
-        let next = prepare(target.fidelity(dataset, written))?;
+        let (Common { editor, rules, .. }, name) = (&*self.common, opener.name());
+        let (change, fidelity) = parse(Submission { name, written, dataset, rules })?;
+        let next = prepare(fidelity)?;
         for (_, other) in self.files.iter().filter(|(other, _)| save_affects(name, other)) {
             other.draft.keep_served(&EVERYTHING);
         }
-        self.common.saves_under_way.fetch_add(1, SeqCst);
-        let saved = self.common.editor.save(caller, snapshot, &change, rewrite_of(written));
-        self.common.saves_under_way.fetch_sub(1, SeqCst);
-        saved.map(|()| next)
+        let _saving = self.common.saving.clone();
+        editor.save(&opener.caller, &dataset.cdf()?.snapshot, &change, written.rewrite)?;
+        Ok(next)
     }
 
     /// Finds what the open files show, now that `opener`'s has been saved.
@@ -220,8 +211,7 @@ impl WrittenCdf {
             }
         }
         self.common.change_count.fetch_add(1, SeqCst);
-        let (path, caller) = (opener.path.clone(), opener.caller.clone());
-        effects.saved.push(Saved { rewrite, lineage: opener.snapshot.lineage(), path, caller });
+        effects.saved.push(Saved { rewrite, opener: opener.clone() });
     }
 
     /// Staged bytes mean nothing without the file that they lie over.
@@ -229,7 +219,7 @@ impl WrittenCdf {
         for file in self.files.values_mut() {
             let Err(cause) = file.stored.as_ref().map_err(Error::clone) else { continue };
             for writer in file.members.with(WriteSession::has_bytes) {
-                file.apply(writer, Event::Failed(cause.clone()), effects);
+                file.apply(writer, WriteEvent::Failed(cause.clone()), effects);
             }
         }
     }
@@ -254,5 +244,6 @@ impl WrittenCdf {
 
 pub struct Replacement<'a> {
     pub draft: &'a Draft,
+    /// Whether the draft has writers of its own, who go on through the one that saves it.
     pub has_open_writers: bool,
 }

@@ -2,28 +2,24 @@
 
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::ids::PageCache;
+use super::state::Opener;
 use crate::base::{Error, Id};
-use crate::edit::Rewrite;
 use crate::edit::parse::is_json;
-use crate::store::Caller;
+use crate::file::Rewrite;
 
 pub struct Effects<'a> {
     pub outdated: Vec<ChangedBytes>,
     pub saved: Vec<Saved>,
     /// Hears of a discard at once, so that whoever sees the bytes gone also finds the reason.
-    on_discard: &'a dyn Fn(Discarded),
+    pub on_discard: &'a dyn Fn(&Opener, &Error),
 }
 
 impl<'a> Effects<'a> {
-    pub fn new(on_discard: &'a dyn Fn(Discarded)) -> Self {
+    pub fn new(on_discard: &'a dyn Fn(&Opener, &Error)) -> Self {
         Self { outdated: Vec::new(), saved: Vec::new(), on_discard }
-    }
-
-    pub fn discard(&self, discarded: Discarded) {
-        (self.on_discard)(discarded);
     }
 }
 
@@ -39,15 +35,7 @@ pub struct ChangedBytes {
 /// A file that was saved. That outdates all that [`save_affects`], and the times of the others.
 pub struct Saved {
     pub rewrite: Rewrite,
-    pub lineage: Id,
-    pub path: PathBuf,
-    pub caller: Caller,
-}
-
-pub struct Discarded {
-    pub path: PathBuf,
-    pub caller: Caller,
-    pub cause: Error,
+    pub opener: Opener,
 }
 
 /// Whether two names are those of one variable's values, such as `B.bin` and `B.npy`.

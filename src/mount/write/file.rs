@@ -7,25 +7,18 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use super::closing::Closing;
 use super::draft::{Accepted, Author, Draft, Route, Write};
 use super::effects::{ChangedBytes, Effects};
 use super::ids::{PageCache, WriterId, Writers};
-use super::members::{Members, Opener, WriterState};
-use super::session::{Event, WriteSession};
+use super::members::Members;
+use super::session::{WriteEvent, WriteSession};
 use super::sparse::Budget;
 use super::stage::{EVERYTHING, StagedFile};
+use super::state::{Closing, Opener, WriterState};
 use crate::base::{Error, Id, ReadAt, Result, error};
 use crate::cache::ContentRef;
 use crate::edit::parse::{Fidelity, Stored, WrittenBytes, is_json};
-
-/// What the stage lies over.
-enum Base {
-    Stored,
-    /// Bytes that the CDF shows differently, such as JSON as it was typed. They stay while there is
-    /// a stage, and for these writers, who may write on at the offsets that they know.
-    Copy(Writers),
-}
+use crate::file::Rewrite;
 
 /// What the base is to be once a save has succeeded.
 pub enum NextBase {
@@ -39,7 +32,9 @@ pub struct WrittenFile {
     lineage: Id,
     name: OsString,
     pub draft: Draft,
-    base: Base,
+    /// Whether the stage lies over bytes that the CDF shows differently, such as JSON as it was
+    /// typed. They stay while there is a stage, or a writer who needs them.
+    base_is_copy: bool,
     /// What the CDF shows under this name, or why that could not be found after a save.
     pub stored: Result<Stored>,
     pub members: Members,
@@ -49,10 +44,10 @@ pub struct WrittenFile {
 impl WrittenFile {
     pub fn new(budget: &Arc<Budget>, opener: &Opener, stored: Stored) -> Self {
         Self {
-            lineage: opener.snapshot.lineage(),
+            lineage: opener.lineage(),
             name: opener.name().into(),
             draft: Draft::new(budget, stored.content.clone()),
-            base: Base::Stored,
+            base_is_copy: false,
             stored: Ok(stored),
             members: Members::default(),
             written_at: SystemTime::now(),
@@ -64,36 +59,35 @@ impl WrittenFile {
         let member = self.member(writer);
         member.mapping.caches.push(cache);
         let opener = member.opener.clone();
-        self.members.add(WriterId::Maps(cache), &opener);
+        self.members.add(WriterId::Maps(cache), opener);
         self.draft.follow(cache);
     }
 
     pub fn member(&mut self, writer: WriterId) -> &mut WriterState {
-        self.members.get_mut(writer)
+        self.members.0.get_mut(&writer).expect("a writer is a member until it is released")
     }
 
     /// Whether the file may read otherwise than the CDF has it.
     pub fn differs(&self) -> bool {
-        !self.draft.stage().is_empty() || matches!(self.base, Base::Copy(_))
+        !self.draft.stage().is_empty() || self.base_is_copy
     }
 
     /// Until when a release may come that would change what the file shows.
     pub fn release_due(&self) -> Option<Instant> {
         let matters = |writer: &WriterId| {
-            let keeps_copy = matches!(&self.base, Base::Copy(users) if users.contains(writer));
-            keeps_copy || self.members.get(*writer).session.has_bytes()
+            let member = self.members.get(*writer);
+            member.needs_copy || member.session.has_bytes()
         };
-        let everyone = self.members.with(|_| true).into_iter();
+        let everyone = self.members.0.keys().copied();
         let holders = everyone.filter(|&one| self.members.answered_by(one).iter().any(matters));
         holders.filter_map(|writer| self.members.get(writer).closing.release_due()).max()
     }
 
-    pub fn apply(&mut self, writer: WriterId, event: Event, effects: &mut Effects) {
+    pub fn apply(&mut self, writer: WriterId, event: WriteEvent, effects: &mut Effects) {
         let member = self.member(writer);
-        let transition = std::mem::take(&mut member.session).after(event);
-        member.session = transition.next;
-        if let Some(cause) = &transition.discard {
-            effects.discard(member.opener.discarded(cause.clone()));
+        let discard = member.session.apply(event);
+        if let Some(cause) = &discard {
+            (effects.on_discard)(&member.opener, cause);
         }
         if let WriterId::Maps(cache) = writer {
             // Later maps share one `WriteSession`, so a failure is held against the open files.
@@ -101,19 +95,19 @@ impl WrittenFile {
             if failure.is_some() {
                 member.session = WriteSession::Clean;
             }
-            match (&transition.discard, failure) {
+            match (&discard, failure) {
                 (Some(cause), _) => drop(self.note_loss(cache, cause)),
                 (None, Some(cause)) => self.lose_stores(cache, cause, effects),
                 (None, None) => {}
             }
         }
-        if transition.discard.is_some() {
+        if discard.is_some() {
             self.undo(writer, effects);
         }
     }
 
     /// Tells everyone who may have stored through a cache. Gives one to whom it is news.
-    fn note_loss(&mut self, cache: PageCache, cause: &Error) -> Option<Arc<Opener>> {
+    fn note_loss(&mut self, cache: PageCache, cause: &Error) -> Option<Opener> {
         let mut told = None;
         for writer in self.members.mappers(cache) {
             let member = self.member(writer);
@@ -128,7 +122,7 @@ impl WrittenFile {
     /// For stores that were never staged. No call of the program's fails for them at once.
     fn lose_stores(&mut self, cache: PageCache, cause: Error, effects: &mut Effects) {
         if let Some(opener) = self.note_loss(cache, &cause) {
-            effects.discard(opener.discarded(cause));
+            (effects.on_discard)(&opener, &cause);
         }
     }
 
@@ -166,7 +160,7 @@ impl WrittenFile {
         let accepted = self.draft.write(&author, write);
         // Even a write that fails may have staged a part.
         if self.draft.stage().has_work_of(writer) {
-            self.note_change(writer, Event::Wrote, effects);
+            self.note_change(writer, WriteEvent::Wrote, effects);
         }
         let accepted = accepted?;
         if accepted == Accepted::WithConflict {
@@ -194,14 +188,18 @@ impl WrittenFile {
         for other in self.members.refused() {
             if size == 0 && other != writer && !self.draft.stage().has_bytes_of(other) {
                 self.draft.undo(other);
-                self.apply(other, Event::Withdrawn, effects);
+                self.apply(other, WriteEvent::Withdrawn, effects);
             }
         }
-        self.note_change(writer, if size == 0 { Event::Emptied } else { Event::Wrote }, effects);
+        self.note_change(
+            writer,
+            if size == 0 { WriteEvent::Emptied } else { WriteEvent::Wrote },
+            effects,
+        );
         Ok(())
     }
 
-    fn note_change(&mut self, writer: WriterId, event: Event, effects: &mut Effects) {
+    fn note_change(&mut self, writer: WriterId, event: WriteEvent, effects: &mut Effects) {
         self.written_at = SystemTime::now();
         self.apply(writer, event, effects);
         let overwritten = self.draft.stage().overwritten(&self.members.refused(), &[writer].into());
@@ -213,7 +211,7 @@ impl WrittenFile {
         for writer in writers {
             let Some(refusal) = self.members.get(writer).session.refusal() else { continue };
             let cause = error!(Busy, "{refusal}; then another writer took over");
-            self.apply(writer, Event::Failed(cause), effects);
+            self.apply(writer, WriteEvent::Failed(cause), effects);
         }
     }
 
@@ -225,8 +223,9 @@ impl WrittenFile {
     /// What those writers have changed in it.
     pub fn as_written<'a>(&self, writers: &Writers, staged: &'a StagedFile) -> WrittenBytes<'a> {
         let was_emptied = writers.iter().any(|&writer| self.members.get(writer).has_emptied);
-        let mut written = staged.as_written(was_emptied);
-        if matches!(self.base, Base::Copy(_)) {
+        let rewrite = if was_emptied { Rewrite::Whole } else { Rewrite::InPlace };
+        let mut written = staged.as_written(rewrite);
+        if self.base_is_copy {
             written.changed.insert(EVERYTHING);
         }
         written
@@ -235,7 +234,7 @@ impl WrittenFile {
     /// Keeps what saving these writers will overwrite, and is still needed afterwards.
     pub fn prepare_save(&self, writers: &Writers, fidelity: Fidelity) -> Result<NextBase> {
         let is_everyone = self.members.with(WriteSession::has_bytes) == *writers;
-        if fidelity == Fidelity::SameLayout && matches!(self.base, Base::Copy(_)) {
+        if fidelity == Fidelity::SameLayout && self.base_is_copy {
             self.draft.keep_served(&EVERYTHING);
         } else if fidelity == Fidelity::SameLayout || !is_everyone {
             let ranges = self.draft.stage().ranges_of(writers);
@@ -257,27 +256,26 @@ impl WrittenFile {
         self.outdate_work_of(writers, effects);
         self.move_to(next, writers);
         for &writer in writers {
-            self.apply(writer, Event::Saved, effects);
+            self.apply(writer, WriteEvent::Saved, effects);
         }
         self.end_overwritten(overwritten, effects);
     }
 
     /// Call it once `stored` holds a whole file that `writer` has renamed to this name.
     pub fn finish_replacing(&mut self, writer: WriterId, next: NextBase, effects: &mut Effects) {
-        self.base = Base::Stored;
+        self.members.0.values_mut().for_each(|member| member.needs_copy = false);
         self.move_to(next, &[writer].into());
         self.outdate(EVERYTHING, effects);
     }
 
     fn move_to(&mut self, next: NextBase, saved: &Writers) {
-        let users = match std::mem::replace(&mut self.base, Base::Stored) {
-            Base::Copy(users) => &users | saved,
-            Base::Stored => saved.clone(),
-        };
-        if !matches!(next, NextBase::Stored) {
-            self.base = Base::Copy(users);
+        self.base_is_copy = !matches!(next, NextBase::Stored);
+        for (writer, member) in &mut self.members.0 {
+            member.needs_copy = self.base_is_copy && (member.needs_copy || saved.contains(writer));
         }
-        let stored = self.stored_content();
+        // Without `stored`, nobody reads or writes the draft, so any base will do.
+        let stored =
+            self.stored.as_ref().map_or(self.draft.base(), |stored| &stored.content).clone();
         self.draft.rebase(saved, |bytes| match (next, bytes) {
             (NextBase::Copy(copy), _) => copy,
             (NextBase::Staged(size), Some(bytes)) => bytes.into_content(size),
@@ -285,27 +283,19 @@ impl WrittenFile {
         });
     }
 
-    /// Without `stored`, nobody reads or writes the draft, so any base will do.
-    fn stored_content(&self) -> ContentRef {
-        self.stored.as_ref().map_or(self.draft.base(), |stored| &stored.content).clone()
-    }
-
     /// Takes what the CDF shows after a save.
     pub fn set_stored(&mut self, stored: Result<Stored>) {
         self.stored = stored;
-        match self.base {
-            Base::Copy(_) => {}
-            // Saves of other files change a JSON file, and must not shift it under a stage.
-            Base::Stored if is_json(&self.name) && self.differs() => {
-                self.base = Base::Copy(Writers::new());
-            }
-            Base::Stored => self.move_to(NextBase::Stored, &Writers::new()),
+        // Saves of other files change a JSON file, and must not shift it under a stage.
+        self.base_is_copy |= is_json(&self.name) && self.differs();
+        if !self.base_is_copy {
+            self.move_to(NextBase::Stored, &Writers::new());
         }
     }
 
     fn drop_unused_copy(&mut self, effects: &mut Effects) {
-        let is_unused = matches!(&self.base, Base::Copy(users) if users.is_empty());
-        if is_unused && self.draft.stage().is_empty() {
+        let is_needed = self.members.0.values().any(|member| member.needs_copy);
+        if self.base_is_copy && !is_needed && self.draft.stage().is_empty() {
             self.draft.keep_served(&EVERYTHING);
             self.move_to(NextBase::Stored, &Writers::new());
             self.outdate(EVERYTHING, effects);
@@ -321,18 +311,15 @@ impl WrittenFile {
                 self.draft.follow_only(|other| other != cache);
                 self.remove_member(maps, effects);
             } else if is_refused && mapping.has_sent_pages {
-                self.apply(maps, Event::Released, effects);
+                self.apply(maps, WriteEvent::Released, effects);
             }
         }
         self.remove_member(writer, effects);
     }
 
     fn remove_member(&mut self, writer: WriterId, effects: &mut Effects) {
-        self.apply(writer, Event::Released, effects);
-        self.members.remove(writer);
-        if let Base::Copy(users) = &mut self.base {
-            users.remove(&writer);
-        }
+        self.apply(writer, WriteEvent::Released, effects);
+        self.members.0.remove(&writer);
         self.drop_unused_copy(effects);
     }
 

@@ -1,84 +1,24 @@
 //! The writers of one file, and whose bytes a save by each of them takes.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::path::PathBuf;
-use std::sync::Arc;
 
-use super::closing::Closing;
-use super::effects::Discarded;
 use super::ids::{PageCache, WriterId, Writers};
 use super::session::WriteSession;
 use super::stage::Stage;
-use crate::base::Error;
-use crate::file::Snapshot;
-use crate::store::Caller;
-
-/// Who has opened a file of which CDF.
-pub struct Opener {
-    pub caller: Caller,
-    pub snapshot: Arc<Snapshot>,
-    /// The file's path in the mount.
-    pub path: PathBuf,
-}
-
-impl Opener {
-    pub fn name(&self) -> &OsStr {
-        self.path.file_name().expect("a file has a name")
-    }
-
-    pub fn discarded(&self, cause: Error) -> Discarded {
-        Discarded { path: self.path.clone(), caller: self.caller.clone(), cause }
-    }
-}
-
-pub struct WriterState {
-    pub opener: Arc<Opener>,
-    pub session: WriteSession,
-    pub closing: Closing,
-    /// It lasts across saves: a shell's `>` is saved at each child's close, and is still one file.
-    pub has_emptied: bool,
-    pub mapping: Mapping,
-}
-
-/// An open file's part in memory maps.
-#[derive(Default)]
-pub struct Mapping {
-    /// The caches through which it can map the file. It answers for all stores through them.
-    pub caches: Vec<PageCache>,
-    pub has_sent_pages: bool,
-    /// Why stores that may be its own were lost. Its other bytes are saved, but every close fails.
-    pub loss: Option<Error>,
-}
+use super::state::{Opener, WriterState};
 
 #[derive(Default)]
-pub struct Members(BTreeMap<WriterId, WriterState>);
+pub struct Members(pub BTreeMap<WriterId, WriterState>);
 
 impl Members {
-    pub fn add(&mut self, writer: WriterId, opener: &Arc<Opener>) {
-        self.0.entry(writer).or_insert_with(|| WriterState {
-            opener: opener.clone(),
-            session: WriteSession::Clean,
-            closing: Closing::Open,
-            has_emptied: false,
-            mapping: Mapping::default(),
-        });
-    }
-
-    pub fn remove(&mut self, writer: WriterId) {
-        self.0.remove(&writer);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn add(&mut self, writer: WriterId, opener: Opener) -> &mut WriterState {
+        let (session, closing, has_emptied, needs_copy, mapping) = Default::default();
+        let new = WriterState { opener, session, closing, has_emptied, needs_copy, mapping };
+        self.0.entry(writer).or_insert(new)
     }
 
     pub fn get(&self, writer: WriterId) -> &WriterState {
         self.0.get(&writer).expect("a writer is a member until it is released")
-    }
-
-    pub fn get_mut(&mut self, writer: WriterId) -> &mut WriterState {
-        self.0.get_mut(&writer).expect("a writer is a member until it is released")
     }
 
     pub fn with(&self, holds: impl Fn(&WriteSession) -> bool) -> Writers {

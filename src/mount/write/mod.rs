@@ -1,12 +1,15 @@
 //! Written bytes on their way into a CDF. It knows no inodes and no FUSE.
 //!
-//! Each open file is a [`FileWriter`] with a [`WriteSession`]. The writers of one file share a
-//! draft, in which every range knows its writer. At a close, the draft is parsed
-//! into a change, which the editor saves. Calls say in [`Effects`] what they have outdated, saved and
-//! discarded.
+//! Each open file is a [`FileWriter`], and all that is known of it is its `WriterState`. The writers
+//! of one file share a draft, in which every range knows its writer, so that one's refusal costs the
+//! others nothing. At a close, the draft is parsed into a change, which the editor saves.
+//!
+//! Telling the kernel can make it send pages here, which would wait for our locks. So calls only
+//! note in [`Effects`] what they have outdated and saved. Locks are taken in this order: a scratch
+//! file's, its CDF's, and then the source file's own or a table's.
 
 mod cdf;
-mod closing;
+
 mod draft;
 
 mod effects;
@@ -18,15 +21,16 @@ mod served;
 mod session;
 mod sparse;
 mod stage;
+mod state;
 mod writer;
 
 pub use draft::{Read, Route, Write};
 
-pub use effects::{Discarded, Effects, Saved, save_affects, show_same_values};
+pub use effects::{Effects, Saved, save_affects, show_same_values};
 pub use ids::PageCache;
-pub use members::Opener;
 pub use scratch::{Scratch, Scratches};
-pub use session::WriteSession;
+pub use state::Opener;
+
 pub use sparse::Budget;
 pub use stage::EVERYTHING;
 pub use writer::{FileWriter, FlushKind, Writer, Writes, WrittenSize};

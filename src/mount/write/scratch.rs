@@ -16,11 +16,11 @@ use super::cdf::Replacement;
 use super::draft::{Author, Draft, Read, Write};
 use super::effects::Effects;
 use super::ids::{PageCache, WriterId, Writers};
-use super::members::Opener;
+use super::state::Opener;
 use super::writer::{FileWriter, FlushKind, Writer, Writes, WrittenSize};
-use crate::base::bytes::overlap;
+
 use crate::base::{Error, Kind, Result, error, limits};
-use crate::cache::{Chunk, ContentRef, Memory};
+use crate::cache::{Chunk, Memory};
 use crate::edit::parse::{declared_name, is_json};
 use crate::store::Caller;
 
@@ -30,10 +30,10 @@ const ANYONE: WriterId = WriterId::Open(0);
 pub struct Scratch {
     pub serial: u64,
     pub maker: Caller,
-    state: Mutex<State>,
+    state: Mutex<ScratchState>,
 }
 
-struct State {
+struct ScratchState {
     /// Its path in the mount.
     path: PathBuf,
     draft: Draft,
@@ -70,15 +70,14 @@ impl Scratches {
     }
 
     pub fn create(&self, caller: &Caller, path: &Path) -> Result<()> {
-        let (mut files, most) = (self.files.lock(), limits::SCRATCH_FILES);
-        if files.len() >= most {
-            let full =
-                error!(TooBig, "there are {most} scratch files, which is the limit; remove some");
-            return Err(full.as_kind(Kind::Os(nix::libc::ENOSPC)));
+        let (mut files, max) = (self.files.lock(), limits::SCRATCH_FILES);
+        if files.len() >= max {
+            let cause = format!("there are {max} scratch files, which is the limit; remove some");
+            return Err(Error::new(Kind::Os(nix::libc::ENOSPC), cause));
         }
-        let state = State {
+        let state = ScratchState {
             path: path.into(),
-            draft: Draft::new(self.writes.budget(), Memory::shared([])),
+            draft: Draft::new(&self.writes.common.budget, Memory::shared([])),
             modified: SystemTime::now(),
             writers: 0,
             phase: Phase::Closed,
@@ -125,7 +124,12 @@ impl Scratches {
         self.save_locked(&mut scratch.state.lock(), to, effects)
     }
 
-    fn save_locked(&self, state: &mut State, to: Opener, effects: &mut Effects) -> Result<()> {
+    fn save_locked(
+        &self,
+        state: &mut ScratchState,
+        to: Opener,
+        effects: &mut Effects,
+    ) -> Result<()> {
         state.check_intact()?;
         let new_path = to.path.clone();
         let has_open_writers = state.writers > 0;
@@ -160,9 +164,11 @@ impl Scratches {
         }
         Ok(ScratchWriter { scratches: self.clone(), scratch: scratch.clone(), opener })
     }
+}
 
-    pub fn size(&self, scratch: &Scratch) -> WrittenSize {
-        let state = scratch.state.lock();
+impl Scratch {
+    pub fn size(&self) -> WrittenSize {
+        let state = self.state.lock();
         let size = match &state.phase {
             Phase::Continued(writer) => writer.size(),
             _ => state.draft.size(),
@@ -170,15 +176,10 @@ impl Scratches {
         WrittenSize { size, modified: state.modified }
     }
 
-    pub fn read(&self, scratch: &Scratch, read: &Read) -> Result<Vec<Chunk>> {
-        let state = scratch.state.lock();
-        let read_stored = |content: &ContentRef| {
-            let bytes = content.to_vec(overlap(&read.range, &(0..content.size())))?;
-            Ok(vec![bytes.into()])
-        };
+    pub fn read(&self, read: &Read) -> Result<Vec<Chunk>> {
+        let state = self.state.lock();
         if let Phase::Continued(writer) = &state.phase
-            && let Some(chunks) =
-                self.writes.read(writer.lineage(), writer.name(), read, read_stored)?
+            && let Some(chunks) = writer.read(read)?
         {
             return Ok(chunks);
         }
@@ -186,15 +187,13 @@ impl Scratches {
     }
 
     /// An `fsync` by someone who only reads.
-    pub fn sync(&self, scratch: &Scratch, effects: &mut Effects) -> Result<()> {
-        match &scratch.state.lock().phase {
+    pub fn sync(&self, effects: &mut Effects) -> Result<()> {
+        match &self.state.lock().phase {
             Phase::Continued(writer) => writer.save(FlushKind::Sync, effects),
             _ => Ok(()),
         }
     }
-}
 
-impl Scratch {
     /// The caches through which it can be mapped for writing.
     pub fn caches(&self) -> Vec<PageCache> {
         self.state.lock().draft.caches()
@@ -214,17 +213,15 @@ pub struct ScratchWriter {
 
 impl ScratchWriter {
     /// Saves a new `X.json` that declares `X`. Any other scratch file stays one.
-    fn declare(&self, state: &mut State, effects: &mut Effects) -> Result<()> {
-        let Opener { caller, snapshot, path: opened_as } = &self.opener;
+    fn declare(&self, state: &mut ScratchState, effects: &mut Effects) -> Result<()> {
         let name = state.path.file_name().expect("a file has a name");
         let may_declare = is_json(name)
-            && state.path.parent() == opened_as.parent()
+            && state.path.parent() == self.opener.path.parent()
             && self.scratches.is_at(&self.scratch, &state.path);
         if !may_declare || declared_name(name, &state.draft.shown()).is_err() {
             return Ok(());
         }
-        let to =
-            Opener { caller: caller.clone(), snapshot: snapshot.clone(), path: state.path.clone() };
+        let to = Opener { path: state.path.clone(), ..self.opener.clone() };
         let saved = self.scratches.save_locked(state, to, effects);
         saved.inspect_err(|cause| state.phase = Phase::Refused(cause.clone()))
     }
@@ -244,7 +241,7 @@ impl ScratchWriter {
             }
             Phase::Refused(cause) if self.scratches.is_at(&self.scratch, &state.path) => {
                 self.scratches.remove(&state.path);
-                effects.discard(self.opener.discarded(cause));
+                (effects.on_discard)(&self.opener, &cause);
                 Phase::Closed
             }
             Phase::Failed(cause) => Phase::Failed(cause),
@@ -253,7 +250,7 @@ impl ScratchWriter {
     }
 }
 
-impl State {
+impl ScratchState {
     fn note_change(&mut self) {
         self.modified = SystemTime::now();
         self.phase = Phase::Written;

@@ -22,7 +22,7 @@ pub enum WriteSession {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum WriteEvent {
     /// It has written, or cut the file short.
     Wrote,
     /// It has truncated the file to nothing.
@@ -37,41 +37,27 @@ pub enum Event {
     Released,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct Transition {
-    pub next: WriteSession,
-    /// Why the writer's staged bytes are to be discarded, if they are.
-    pub discard: Option<Error>,
-}
-
-impl Transition {
-    fn to(next: WriteSession) -> Self {
-        Self { next, discard: None }
-    }
-
-    fn discarding(self, cause: Error) -> Self {
-        Self { discard: Some(cause), ..self }
-    }
-}
-
 impl WriteSession {
-    pub fn after(self, event: Event) -> Transition {
+    /// Moves on. Gives the reason if the writer's staged bytes are to be discarded.
+    #[must_use]
+    pub fn apply(&mut self, event: WriteEvent) -> Option<Error> {
         use WriteSession::{Clean, Failed, Refused, Resumed, Rewriting, Staged};
-        match (self, event) {
-            (Failed(cause), _) => Transition::to(Failed(cause)),
-            (_, Event::Emptied) | (Rewriting, Event::Wrote) => Transition::to(Rewriting),
-            (Clean | Staged, Event::Wrote) => Transition::to(Staged),
-            (Refused(_) | Resumed, Event::Wrote) => Transition::to(Resumed),
-            (Clean, Event::Failed(cause)) => Transition::to(Failed(cause)),
-            (Clean, _) | (_, Event::Saved | Event::Withdrawn) => Transition::to(Clean),
-            (_, Event::Refused(cause)) => Transition::to(Refused(cause)),
-            (_, Event::Failed(cause)) => Transition::to(Failed(cause.clone())).discarding(cause),
-            (Refused(cause), Event::Released) => Transition::to(Clean).discarding(cause),
-            (Staged | Rewriting | Resumed, Event::Released) => {
-                let cause = error!(Busy, "the mount ended while the file was open");
-                Transition::to(Clean).discarding(cause)
+        let (next, discard) = match (std::mem::take(self), event) {
+            (Failed(cause), _) => (Failed(cause), None),
+            (_, WriteEvent::Emptied) | (Rewriting, WriteEvent::Wrote) => (Rewriting, None),
+            (Clean | Staged, WriteEvent::Wrote) => (Staged, None),
+            (Refused(_) | Resumed, WriteEvent::Wrote) => (Resumed, None),
+            (Clean, WriteEvent::Failed(cause)) => (Failed(cause), None),
+            (Clean, _) | (_, WriteEvent::Saved | WriteEvent::Withdrawn) => (Clean, None),
+            (_, WriteEvent::Refused(cause)) => (Refused(cause), None),
+            (_, WriteEvent::Failed(cause)) => (Failed(cause.clone()), Some(cause)),
+            (Refused(cause), WriteEvent::Released) => (Clean, Some(cause)),
+            (Staged | Rewriting | Resumed, WriteEvent::Released) => {
+                (Clean, Some(error!(Busy, "the mount ended while the file was open")))
             }
-        }
+        };
+        *self = next;
+        discard
     }
 
     /// Why its bytes were refused, until it writes on.
@@ -109,18 +95,18 @@ mod tests {
     fn every_event_in_every_state() {
         let (old, new) = (|| error!(Invalid, "old"), || error!(Io, "new"));
         let ended = || error!(Busy, "the mount ended while the file was open");
-        let to = Transition::to;
+        let to = |next| (next, None);
         let refused = || to(Refused(new()));
-        let failed = || to(Failed(new())).discarding(new());
-        let dropped = |cause| to(Clean).discarding(cause);
+        let failed = || (Failed(new()), Some(new()));
+        let dropped = |cause| (Clean, Some(cause));
         let events = [
-            Event::Wrote,
-            Event::Emptied,
-            Event::Saved,
-            Event::Withdrawn,
-            Event::Refused(new()),
-            Event::Failed(new()),
-            Event::Released,
+            WriteEvent::Wrote,
+            WriteEvent::Emptied,
+            WriteEvent::Saved,
+            WriteEvent::Withdrawn,
+            WriteEvent::Refused(new()),
+            WriteEvent::Failed(new()),
+            WriteEvent::Released,
         ];
         #[rustfmt::skip]
         let table = [
@@ -133,7 +119,9 @@ mod tests {
         ];
         for (state, row) in table {
             for (event, wanted) in events.iter().zip(row) {
-                assert_eq!(state.clone().after(event.clone()), wanted, "{state:?} after {event:?}");
+                let mut next = state.clone();
+                let discard = next.apply(event.clone());
+                assert_eq!((next, discard), wanted, "{state:?} after {event:?}");
             }
         }
     }

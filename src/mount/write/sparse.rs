@@ -64,8 +64,8 @@ pub fn indices(range: &Range<u64>, origin: u64) -> Range<usize> {
 }
 
 pub fn check_size(size: u64) -> Result<()> {
-    let most = limits::VARIABLE_BYTES;
-    ensure!(size <= most, TooBig, "a written file is past the limit of {} TiB", most >> 40);
+    let max = limits::VARIABLE_BYTES;
+    ensure!(size <= max, TooBig, "a written file is past the limit of {} TiB", max >> 40);
     Ok(())
 }
 
@@ -82,12 +82,8 @@ fn by_block(range: Range<u64>) -> impl Iterator<Item = (u64, Range<u64>)> {
 
 impl SparseBytes {
     pub fn new(budget: &Arc<Budget>) -> Self {
-        Self {
-            budget: budget.clone(),
-            present: RangeSet::new(),
-            blocks: HashMap::new(),
-            spill: None,
-        }
+        let budget = budget.clone();
+        Self { budget, present: RangeSet::new(), blocks: HashMap::new(), spill: None }
     }
 
     pub fn present(&self) -> &RangeSet<u64> {
@@ -152,19 +148,15 @@ impl SparseBytes {
     }
 
     /// As a file of this size, all of whose bytes are present.
-    pub fn into_content(self, size: u64) -> ContentRef {
-        Arc::new(WholeFile { bytes: self, size })
+    pub fn into_content(mut self, size: u64) -> ContentRef {
+        self.present.remove(size..u64::MAX);
+        Arc::new(self)
     }
 }
 
-struct WholeFile {
-    bytes: SparseBytes,
-    size: u64,
-}
-
-impl Content for WholeFile {
+impl Content for SparseBytes {
     fn size(&self) -> u64 {
-        self.size
+        self.present.last().map_or(0, |run| run.end)
     }
 
     fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
@@ -173,6 +165,6 @@ impl Content for WholeFile {
     }
 
     fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.bytes.lay_over(at, out)
+        self.lay_over(at, out)
     }
 }

@@ -15,6 +15,7 @@ use crate::base::bytes::{overlap, steps};
 use crate::base::{ReadAt, Result, ensure, error};
 use crate::cache::ContentRef;
 use crate::edit::parse::WrittenBytes;
+use crate::file::Rewrite;
 
 /// All of a file, however long it is.
 pub const EVERYTHING: Range<u64> = 0..u64::MAX;
@@ -161,11 +162,8 @@ impl Stage {
 
     /// Those of `candidates`, apart from `by`, that have changed something before one of `by` did.
     pub fn overwritten(&self, candidates: &Writers, by: &Writers) -> Writers {
-        candidates
-            .difference(by)
-            .copied()
-            .filter(|&writer| self.is_overwritten(writer, by))
-            .collect()
+        let others = candidates.difference(by).copied();
+        others.filter(|&writer| self.is_overwritten(writer, by)).collect()
     }
 
     fn is_overwritten(&self, writer: WriterId, others: &Writers) -> bool {
@@ -242,8 +240,8 @@ impl StagedFile<'_> {
     }
 
     /// As it is parsed. Its layers do not tell whether it was emptied before an earlier save.
-    pub fn as_written(&self, was_emptied: bool) -> WrittenBytes<'_> {
-        WrittenBytes { bytes: self, changed: self.written_in(&EVERYTHING), was_emptied }
+    pub fn as_written(&self, rewrite: Rewrite) -> WrittenBytes<'_> {
+        WrittenBytes { bytes: self, changed: self.written_in(&EVERYTHING), rewrite }
     }
 
     /// The writer of all its bytes, if there is just one and none comes from the base.

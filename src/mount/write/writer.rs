@@ -10,18 +10,19 @@ use std::time::{Instant, SystemTime};
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::cdf::{Common, Replacement, WrittenCdf};
-use super::closing::{Closing, RELEASE_DELAY};
 use super::draft::{Read, Write};
 use super::effects::{Effects, share_a_stem};
 use super::ids::{PageCache, WriterId};
-use super::members::Opener;
-use super::session::Event;
-use super::sparse::Budget;
-use crate::edit::parse::Rules;
+use super::state::{Closing, Opener, RELEASE_DELAY};
 
+use super::session::WriteEvent;
+use super::sparse::Budget;
+
+use crate::base::bytes::overlap;
 use crate::base::{Error, Id, Result, ensure};
 use crate::cache::{Chunk, ContentRef};
 use crate::edit::Editor;
+use crate::edit::parse::Rules;
 use crate::file::Snapshot;
 
 /// Why a writer saves.
@@ -76,7 +77,7 @@ pub struct WrittenSize {
 
 /// The files that are open for writing, by their CDF's lineage and their name.
 pub struct Writes {
-    common: Arc<Common>,
+    pub(super) common: Arc<Common>,
     cdfs: Mutex<HashMap<Id, OpenCdf>>,
     last_writer: AtomicU64,
     releases: Mutex<u64>,
@@ -93,23 +94,10 @@ struct OpenCdf {
 
 impl Writes {
     pub fn new(editor: &Arc<Editor>, budget: Arc<Budget>, rules: Rules) -> Arc<Self> {
-        Arc::new(Self {
-            common: Arc::new(Common {
-                editor: editor.clone(),
-                budget,
-                rules,
-                change_count: 0.into(),
-                saves_under_way: 0.into(),
-            }),
-            cdfs: Mutex::default(),
-            last_writer: AtomicU64::new(0),
-            releases: Mutex::new(0),
-            released: Condvar::new(),
-        })
-    }
-
-    pub fn budget(&self) -> &Arc<Budget> {
-        &self.common.budget
+        let (editor, (change_count, saving)) = (editor.clone(), Default::default());
+        let common = Arc::new(Common { editor, budget, rules, change_count, saving });
+        let (cdfs, last_writer, releases, released) = Default::default();
+        Arc::new(Self { common, cdfs, last_writer, releases, released })
     }
 
     pub fn rules(&self) -> &Rules {
@@ -129,24 +117,24 @@ impl Writes {
     pub fn open(self: &Arc<Self>, opener: Opener, map: Option<PageCache>) -> Result<Writer> {
         let cdf = self.add(&opener);
         let id = WriterId::Open(self.last_writer.fetch_add(1, SeqCst));
-        let opener = Arc::new(opener);
+
         cdf.write().join(id, &opener, map).inspect_err(|_| self.remove(&opener))?;
         Ok(Writer { id, opener, cdf, writes: self.clone() })
     }
 
     fn add(&self, opener: &Opener) -> SharedCdf {
-        let new = || OpenCdf {
-            cdf: Arc::new(RwLock::new(WrittenCdf::new(&self.common))),
-            names: Vec::new(),
+        let new = || {
+            let cdf = WrittenCdf { common: self.common.clone(), files: HashMap::new() };
+            OpenCdf { cdf: Arc::new(RwLock::new(cdf)), names: Vec::new() }
         };
         let mut cdfs = self.cdfs.lock();
-        let open = cdfs.entry(opener.snapshot.lineage()).or_insert_with(new);
+        let open = cdfs.entry(opener.lineage()).or_insert_with(new);
         open.names.push(opener.name().into());
         open.cdf.clone()
     }
 
     fn remove(&self, opener: &Opener) {
-        let (lineage, mut cdfs) = (opener.snapshot.lineage(), self.cdfs.lock());
+        let (lineage, mut cdfs) = (opener.lineage(), self.cdfs.lock());
         let names = &mut cdfs.get_mut(&lineage).expect("it has this writer").names;
         let index = names.iter().position(|name| name == opener.name());
         names.swap_remove(index.expect("each writer has added its name"));
@@ -259,7 +247,7 @@ impl Writes {
     }
 
     pub fn is_saving(&self) -> bool {
-        self.common.saves_under_way.load(SeqCst) > 0
+        Arc::strong_count(&self.common.saving) > 1
     }
 
     pub fn await_saves(&self) {
@@ -274,16 +262,12 @@ fn release_due(cdf: &WrittenCdf, is_wanted: impl Fn(&OsStr) -> bool) -> Option<I
 
 pub struct Writer {
     id: WriterId,
-    opener: Arc<Opener>,
+    opener: Opener,
     cdf: SharedCdf,
     writes: Arc<Writes>,
 }
 
 impl Writer {
-    pub fn lineage(&self) -> Id {
-        self.opener.snapshot.lineage()
-    }
-
     pub fn name(&self) -> &OsStr {
         self.opener.name()
     }
@@ -297,6 +281,12 @@ impl Writer {
 
     fn record_form(&self) -> Option<Id> {
         self.cdf.read().files[self.name()].stored.as_ref().ok()?.record_form
+    }
+
+    pub(super) fn read(&self, read: &Read) -> Result<Option<Vec<Chunk>>> {
+        self.writes.read(self.opener.lineage(), self.name(), read, |content| {
+            Ok(vec![content.to_vec(overlap(&read.range, &(0..content.size())))?.into()])
+        })
     }
 
     pub fn size(&self) -> u64 {
@@ -339,7 +329,7 @@ impl FileWriter for Writer {
         let written = allowed.and_then(|()| file.write(author, cache, write, effects));
         written.inspect_err(|cause| {
             file.draft.note_rejected(cache, write);
-            file.apply(author, Event::Failed(cause.clone()), effects);
+            file.apply(author, WriteEvent::Failed(cause.clone()), effects);
         })
     }
 
@@ -384,7 +374,7 @@ impl FileWriter for Writer {
     }
 
     fn fail(&self, cause: Error, effects: &mut Effects) {
-        self.cdf.write().file(self.name()).apply(self.id, Event::Failed(cause), effects);
+        self.cdf.write().file(self.name()).apply(self.id, WriteEvent::Failed(cause), effects);
     }
 
     fn release(&self, effects: &mut Effects) {
@@ -413,13 +403,12 @@ impl FileWriter for Writer {
         find: &dyn Fn() -> Result<Arc<Snapshot>>,
         effects: &mut Effects,
     ) -> Option<Box<dyn FileWriter>> {
-        let Opener { caller, snapshot, path } = &*self.opener;
+        let Opener { caller, snapshot, .. } = &self.opener;
         if self.has_bytes() || snapshot.latest(caller).is_ok() {
             return None;
         }
-        let snapshot = find().ok().filter(|found| found.lineage() != self.lineage())?;
-        let opener = Opener { caller: caller.clone(), snapshot, path: path.clone() };
-        let next = self.writes.open(opener, None).ok()?;
+        let snapshot = find().ok().filter(|found| found.lineage() != snapshot.lineage())?;
+        let next = self.writes.open(Opener { snapshot, ..self.opener.clone() }, None).ok()?;
         if self.record_form().is_some_and(|form| next.record_form() == Some(form)) {
             return Some(Box::new(next));
         }

@@ -103,7 +103,7 @@ impl Client {
         let mut built = builder.body(()).map_err(ureq::Error::from)?;
         built.headers_mut().extend(headers);
         traffic::REQUESTS.fetch_add(1, Relaxed);
-        Ok(HttpReply::new(url, self.agent_for(built.uri()).run(built)?))
+        Ok(HttpReply { url, response: self.agent_for(built.uri()).run(built)? })
     }
 }
 

@@ -13,7 +13,6 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::disk::DiskCache;
 use super::download::{Download, Payload, changed};
 use super::entry::CacheEntry;
 use super::key::CacheKey;
@@ -21,10 +20,10 @@ use super::retry::Retrier;
 use super::site::RemoteSite;
 use super::ttl_cache::TtlCache;
 use super::version::{FetchMode, ObjectVersion};
-use crate::base::Id;
+
 use crate::base::bytes::{cut_short, steps};
-use crate::base::{FileRead, Memo, ReadAt, Result};
-use crate::cache::{Cache, Weigh};
+use crate::base::{FileRead, Id, Memo, ReadAt, Result};
+use crate::cache::Weigh;
 use crate::store::interface::{BLOCK, StoreFile, read_by_block};
 use crate::store::stat::Stat;
 
@@ -37,11 +36,9 @@ const MAX_OPEN_ENTRIES: usize = 2;
 pub struct SiteFiles {
     pub site: Arc<dyn RemoteSite>,
     pub retrier: Retrier,
-    pub versions: TtlCache<ObjectVersion>,
+    pub cache: TtlCache,
     /// Counts the times that the site was found to differ from what it had said.
     pub generation: AtomicU64,
-    disk: Arc<DiskCache>,
-    memory: Arc<Cache>,
     copies: Memo<CacheKey, File>,
 }
 
@@ -55,15 +52,9 @@ impl Weigh for FirstBlock {
 }
 
 impl SiteFiles {
-    pub fn new(
-        site: Arc<dyn RemoteSite>,
-        retrier: Retrier,
-        versions: TtlCache<ObjectVersion>,
-        disk: Arc<DiskCache>,
-        memory: Arc<Cache>,
-    ) -> Self {
+    pub fn new(site: Arc<dyn RemoteSite>, retrier: Retrier, cache: TtlCache) -> Self {
         let copies = Memo::new(COPIES_BUDGET, 1);
-        Self { site, retrier, versions, generation: AtomicU64::new(0), disk, memory, copies }
+        Self { site, retrier, cache, generation: AtomicU64::new(0), copies }
     }
 
     /// The key of a file's version, which those of its blocks derive from.
@@ -71,8 +62,12 @@ impl SiteFiles {
         self.site.id().with("file").with(path.as_os_str().as_encoded_bytes())
     }
 
+    pub fn version(&self, path: &Path) -> Result<Arc<ObjectVersion>> {
+        self.cache.current(self.key(path), |old| self.fetch_version(path, old))
+    }
+
     /// Asks the server for a file's version. A new one comes with its first block.
-    pub fn fetch_version(&self, path: &Path, old: Option<&ObjectVersion>) -> Result<ObjectVersion> {
+    fn fetch_version(&self, path: &Path, old: Option<&ObjectVersion>) -> Result<ObjectVersion> {
         let download = self.download(path);
         if let Some(old) = old
             && download.is_current(old)?
@@ -86,9 +81,9 @@ impl SiteFiles {
         }
         let key = self.key(path).with_key(version.id());
         match payload {
-            Payload::Block(block) if self.disk.put(key.with_number(0), &block) => {}
+            Payload::Block(block) if self.cache.disk.put(key.with_number(0), &block) => {}
             Payload::Block(block) => {
-                self.memory.metadata.insert(Id::of(key), FirstBlock(block));
+                self.cache.memory.metadata.insert(Id::of(key), FirstBlock(block));
             }
             Payload::Copy(copy) => {
                 self.copies.get_or_make(key, || self.cache_copy(key, version.size, copy))?;
@@ -103,12 +98,12 @@ impl SiteFiles {
 
     /// Also puts it into the disk cache, unless it would push its own start out.
     fn cache_copy(&self, key: CacheKey, size: u64, copy: Arc<File>) -> Result<(Arc<File>, u64)> {
-        if size <= self.disk.budget() / 5 * 4 {
+        if size <= self.cache.disk.budget() / 5 * 4 {
             let mut buffer = vec![0; BLOCK as usize];
             for range in steps(0..size, BLOCK) {
                 let block = &mut buffer[..(range.end - range.start) as usize];
                 copy.read_bytes(range.start, block)?;
-                self.disk.put(key.with_number(range.start / BLOCK), block);
+                self.cache.disk.put(key.with_number(range.start / BLOCK), block);
             }
         }
         Ok((copy, size.max(COPIES_BUDGET / MAX_COPIES)))
@@ -144,7 +139,7 @@ impl RemoteFile {
         if let Some((_, entry)) = entries.iter().find(|(open, _)| *open == number) {
             return Some(entry.clone());
         }
-        let entry = Arc::new(self.files.disk.get(self.key.with_number(number))?);
+        let entry = Arc::new(self.files.cache.disk.get(self.key.with_number(number))?);
         entries.truncate(MAX_OPEN_ENTRIES - 1);
         entries.push_front((number, entry.clone()));
         Some(entry)
@@ -163,19 +158,20 @@ impl RemoteFile {
             return copy.read_bytes(at, out);
         }
         if number == 0
-            && let Some(start) = self.files.memory.metadata.remove::<FirstBlock>(Id::of(self.key))
+            && let Some(start) =
+                self.files.cache.memory.metadata.remove::<FirstBlock>(Id::of(self.key))
         {
             return start.0.read_unverified(offset as u64, out);
         }
         match self.fetch(number) {
             Ok(Payload::Block(block)) => {
-                self.files.disk.put(self.key.with_number(number), &block);
+                self.files.cache.disk.put(self.key.with_number(number), &block);
                 block.read_unverified(offset as u64, out)
             }
             Ok(Payload::Copy(copy)) => self.copy.get_or_init(|| copy).read_bytes(at, out),
             Err(error) => {
                 // Whatever the cause, the next open should ask what the file is now.
-                self.files.versions.invalidate(self.files.key(&self.path));
+                self.files.cache.invalidate::<ObjectVersion>(self.files.key(&self.path));
                 self.files.generation.fetch_add(1, SeqCst);
                 Err(if error.is_missing() { changed() } else { error })
             }

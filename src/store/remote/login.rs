@@ -67,7 +67,7 @@ impl Logins {
                 PasswordClient::Digest(digest) => answered == 0 || digest.stale(),
                 _ => answered == 0 && was_digest,
             };
-            let offers = reply.headers().get_all("www-authenticate");
+            let offers = reply.response.headers().get_all("www-authenticate");
             let challenge = PasswordClient::try_from(offers).ok().filter(is_new);
             let (StatusCode::UNAUTHORIZED, Some(mut challenge)) = (reply.status(), challenge)
             else {

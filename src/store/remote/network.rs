@@ -7,7 +7,6 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use url::Url;
@@ -93,10 +92,7 @@ pub struct Network {
     connections: Option<usize>,
     /// By the server's name.
     throttles: Mutex<HashMap<String, Arc<Throttle>>>,
-    disk: Arc<DiskCache>,
-    memory: Arc<Cache>,
-    /// `None` when offline.
-    ttl: Option<Duration>,
+    cache: TtlCache,
 }
 
 impl Network {
@@ -118,25 +114,18 @@ impl Network {
         );
         let client =
             (!settings.offline).then(|| Client::new(settings.requester_pays)).transpose()?;
-        Ok(Self {
-            client,
-            connections: settings.connections,
-            throttles: Mutex::default(),
-            disk: Arc::new(DiskCache::new(&directory, settings.disk_cache_size)?),
-            memory: memory.clone(),
-            ttl: (!settings.offline).then_some(settings.refresh),
-        })
+        let disk = Arc::new(DiskCache::new(&directory, settings.disk_cache_size)?);
+        let ttl = (!settings.offline).then_some(settings.refresh);
+        let cache = TtlCache { memory: memory.clone(), disk, ttl };
+        Ok(Self { client, connections: settings.connections, throttles: Mutex::default(), cache })
     }
 
     /// A store whose root is `path`. It fails unless the server has something of this kind there.
     pub fn connect(&self, url: &RemoteUrl, path: &Path, kind: FileKind) -> Result<Arc<dyn Store>> {
         let retrier =
             Retrier::new(self.client.clone(), self.throttle_of(&*url.site), RETRY_TIMEOUT);
-        let versions = TtlCache::new(&self.memory, &self.disk, self.ttl);
-        let listings = TtlCache::new(&self.memory, &self.disk, self.ttl);
-        let (disk, memory) = (self.disk.clone(), self.memory.clone());
-        let files = SiteFiles::new(url.site.clone(), retrier, versions, disk, memory);
-        Ok(Arc::new(RemoteStore::connect(Arc::new(files), listings, path.into(), kind)?))
+        let files = SiteFiles::new(url.site.clone(), retrier, self.cache.clone());
+        Ok(Arc::new(RemoteStore::connect(Arc::new(files), path.into(), kind)?))
     }
 
     fn throttle_of(&self, site: &dyn RemoteSite) -> Arc<Throttle> {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use ureq::Body;
-use ureq::http::{HeaderMap, Response, StatusCode};
+use ureq::http::{Response, StatusCode};
 use url::Url;
 
 use super::fault::{AttemptResult, Fault, FaultKind, fault};
@@ -17,24 +17,16 @@ use crate::base::{Error, Kind, error};
 pub struct HttpReply {
     /// Where it came from, after any redirects.
     pub url: Url,
-    response: Response<Body>,
+    pub response: Response<Body>,
 }
 
 impl HttpReply {
-    pub fn new(url: Url, response: Response<Body>) -> Self {
-        Self { url, response }
-    }
-
     pub fn status(&self) -> StatusCode {
         self.response.status()
     }
 
-    pub fn headers(&self) -> &HeaderMap {
-        self.response.headers()
-    }
-
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers().get(name)?.to_str().ok().map(str::trim)
+        self.response.headers().get(name)?.to_str().ok().map(str::trim)
     }
 
     pub fn date(&self, name: &str) -> Option<SystemTime> {

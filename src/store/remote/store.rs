@@ -15,7 +15,7 @@ use super::html::NO_INDEX;
 use super::key::CacheKey;
 use super::limits;
 use super::listing::RemoteListing;
-use super::ttl_cache::TtlCache;
+
 use super::version::ObjectVersion;
 use crate::base::{Error, Result, ensure, error};
 use crate::store::caller::Caller;
@@ -32,7 +32,7 @@ const WALK_TTL: Duration = Duration::from_secs(1);
 
 pub struct RemoteStore {
     files: Arc<SiteFiles>,
-    listings: TtlCache<RemoteListing>,
+
     /// Nothing above it is ever listed.
     root: PathBuf,
     root_kind: FileKind,
@@ -42,22 +42,17 @@ pub struct RemoteStore {
 
 impl RemoteStore {
     /// Fails unless the server has a file or directory, as `root_kind` says, at `root`.
-    pub fn connect(
-        files: Arc<SiteFiles>,
-        listings: TtlCache<RemoteListing>,
-        root: PathBuf,
-        root_kind: FileKind,
-    ) -> Result<Self> {
+    pub fn connect(files: Arc<SiteFiles>, root: PathBuf, root_kind: FileKind) -> Result<Self> {
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
         let started = Timestamp { seconds, nanoseconds: 0 };
-        let store = Self { files, listings, root, root_kind, started };
+        let store = Self { files, root, root_kind, started };
         let (files, root) = (&store.files, &store.root);
         if root_kind == FileKind::Directory {
-            store.listings.invalidate(store.listing_key(root));
-            store.listings.current(store.listing_key(root), |_| store.fetch_listing(root, None))?;
+            files.cache.invalidate::<RemoteListing>(store.listing_key(root));
+            files.cache.current(store.listing_key(root), |_| store.fetch_listing(root, None))?;
         } else {
-            files.versions.invalidate(files.key(root));
-            files.versions.current(files.key(root), |old| files.fetch_version(root, old))?;
+            files.cache.invalidate::<ObjectVersion>(files.key(root));
+            files.version(root)?;
         }
         Ok(store)
     }
@@ -68,7 +63,7 @@ impl RemoteStore {
 
     fn listing(&self, directory: &Path) -> Result<Arc<RemoteListing>> {
         let key = self.listing_key(directory);
-        let listing = self.listings.current(key, |old| {
+        let listing = self.files.cache.current(key, |old| {
             let new = self.fetch_listing(directory, old)?;
             if old.is_some_and(|old| *old != new) {
                 self.files.generation.fetch_add(1, SeqCst);
@@ -88,7 +83,7 @@ impl RemoteStore {
         let Some(listing) = self.files.site.list(&self.files.retrier, directory)? else {
             return self.listing_of_documents(directory, old);
         };
-        let above = self.parents(directory).map(|it| self.listings.get_stale(self.listing_key(it)));
+        let above = self.parents(directory).map(|parent| self.cached_listing(parent));
         let repeats = above.take_while(|above| above.as_deref() == Some(&listing)).count();
         ensure!(repeats < MAX_REPEATED_LISTINGS, Io, "the directory contains itself without end");
         Ok(listing)
@@ -117,10 +112,14 @@ impl RemoteStore {
         path.ancestors().skip(1).take_while(|parent| parent.starts_with(&self.root))
     }
 
+    fn cached_listing(&self, directory: &Path) -> Option<Arc<RemoteListing>> {
+        self.files.cache.get_stale(self.listing_key(directory))
+    }
+
     /// What a listing of any age says that a path is.
     fn cached_kind(&self, path: &Path) -> Option<FileKind> {
         let parent = self.parents(path).next()?;
-        self.listings.get_stale(self.listing_key(parent))?.kind_of(path.file_name()?)
+        self.cached_listing(parent)?.kind_of(path.file_name()?)
     }
 
     fn current_kind(&self, parent: &Path, path: &Path) -> Result<Option<FileKind>> {
@@ -133,7 +132,7 @@ impl RemoteStore {
             Some(kind) => Some(kind),
             None => self.current_kind(parent, path)?,
         };
-        kind.ok_or_else(|| error!(NotFound, "no such file or directory"))
+        kind.ok_or_else(Error::missing)
     }
 
     /// Whoever lists a directory or opens a CDF has found it earlier. If it is missing now, it must
@@ -147,7 +146,7 @@ impl RemoteStore {
             None => error!(Io, "{error}"),
             Some(parent) => {
                 if kind.is_some() {
-                    self.listings.invalidate(self.listing_key(parent));
+                    self.files.cache.invalidate::<RemoteListing>(self.listing_key(parent));
                 }
                 match self.current_kind(parent, path) {
                     Ok(Some(_)) => error!(Io, "it is listed, but {error}"),
@@ -165,7 +164,7 @@ impl RemoteStore {
             let is_file = self.listed_kind(parent, path)? == FileKind::File;
             ensure!(is_file, NotFound, "not a regular file");
         }
-        self.files.versions.current(self.files.key(path), |old| self.files.fetch_version(path, old))
+        self.files.version(path)
     }
 
     fn stat_of(&self, path: &Path, kind: FileKind) -> Stat {
@@ -242,7 +241,7 @@ impl Store for RemoteStore {
     }
 
     fn watch(&self) -> Box<dyn Watch> {
-        let ttl = self.listings.ttl.unwrap_or(Duration::MAX).min(WALK_TTL);
+        let ttl = self.files.cache.ttl.unwrap_or(Duration::MAX).min(WALK_TTL);
         let (files, generation) = (self.files.clone(), self.files.generation.load(SeqCst));
         Box::new(GenerationWatch { files, generation, expires_at: Instant::now() + ttl })
     }

@@ -3,7 +3,6 @@
 //! A value that has expired is kept: it is all that there is offline, and a version that is still
 //! current costs one byte to confirm, where a new one costs a block.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -15,14 +14,18 @@ use super::key::CacheKey;
 use crate::base::{Id, Result};
 use crate::cache::{Cache, Weigh};
 
-/// To change the fields of a `T` is to change the format of the disk cache.
-pub struct TtlCache<T> {
-    memory: Arc<Cache>,
-    disk: Arc<DiskCache>,
+#[derive(Clone)]
+pub struct TtlCache {
+    pub memory: Arc<Cache>,
+    pub disk: Arc<DiskCache>,
     /// `None` never expires.
     pub ttl: Option<Duration>,
-    values: PhantomData<T>,
 }
+
+/// To change the fields of such a type is to change the format of the disk cache.
+pub trait Cacheable: Weigh + Serialize + DeserializeOwned {}
+
+impl<T: Weigh + Serialize + DeserializeOwned> Cacheable for T {}
 
 struct Timestamped<T> {
     /// When the request began. 1970 marks a value that has been invalidated.
@@ -36,24 +39,20 @@ impl<T: Weigh> Weigh for Timestamped<T> {
     }
 }
 
-impl<T: Weigh + Serialize + DeserializeOwned> TtlCache<T> {
-    pub fn new(memory: &Arc<Cache>, disk: &Arc<DiskCache>, ttl: Option<Duration>) -> Self {
-        Self { memory: memory.clone(), disk: disk.clone(), ttl, values: PhantomData }
-    }
-
+impl TtlCache {
     /// The value, however old it is.
-    pub fn get_stale(&self, key: CacheKey) -> Option<Arc<T>> {
-        self.find(key).map(|cached| cached.value.clone())
+    pub fn get_stale<T: Cacheable>(&self, key: CacheKey) -> Option<Arc<T>> {
+        self.find::<T>(key).map(|cached| cached.value.clone())
     }
 
     /// The value if it is still fresh, and otherwise what `fetch` makes of the last one. Threads
     /// that come while the server is being asked share its answer.
-    pub fn current(
+    pub fn current<T: Cacheable>(
         &self,
         key: CacheKey,
         fetch: impl FnOnce(Option<&T>) -> Result<T>,
     ) -> Result<Arc<T>> {
-        let _kept_in_memory = self.find(key);
+        let _kept_in_memory = self.find::<T>(key);
         let renew = |old: Option<&Timestamped<T>>| {
             let fetched_at = SystemTime::now();
             let value = Arc::new(fetch(old.map(|old| &*old.value))?);
@@ -65,20 +64,20 @@ impl<T: Weigh + Serialize + DeserializeOwned> TtlCache<T> {
     }
 
     /// Has the next [`Self::current`] ask the server, if it may.
-    pub fn invalidate(&self, key: CacheKey) {
-        let Some(value) = self.ttl.and_then(|_| self.get_stale(key)) else { return };
+    pub fn invalidate<T: Cacheable>(&self, key: CacheKey) {
+        let Some(value) = self.ttl.and_then(|_| self.get_stale::<T>(key)) else { return };
         let invalid = Timestamped { fetched_at: SystemTime::UNIX_EPOCH, value };
         self.memory.metadata.remove::<Timestamped<T>>(Id::of(key));
         self.memory.metadata.insert(Id::of(key), self.write_through(key, invalid));
     }
 
-    fn is_fresh(&self, cached: &Timestamped<T>) -> bool {
+    fn is_fresh<T>(&self, cached: &Timestamped<T>) -> bool {
         let Some(ttl) = self.ttl else { return true };
         let is_invalid = cached.fetched_at == SystemTime::UNIX_EPOCH;
         !is_invalid && cached.fetched_at.elapsed().is_ok_and(|age| age < ttl)
     }
 
-    fn find(&self, key: CacheKey) -> Option<Arc<Timestamped<T>>> {
+    fn find<T: Cacheable>(&self, key: CacheKey) -> Option<Arc<Timestamped<T>>> {
         if let Some(cached) = self.memory.metadata.get(Id::of(key)) {
             return Some(cached);
         }
@@ -88,7 +87,7 @@ impl<T: Weigh + Serialize + DeserializeOwned> TtlCache<T> {
         Some(self.memory.metadata.insert(Id::of(key), stored))
     }
 
-    fn write_through(&self, key: CacheKey, cached: Timestamped<T>) -> Timestamped<T> {
+    fn write_through<T: Cacheable>(&self, key: CacheKey, cached: Timestamped<T>) -> Timestamped<T> {
         if let Ok(bytes) = postcard::to_stdvec(&(cached.fetched_at, &*cached.value)) {
             self.disk.put(key, &bytes);
         }

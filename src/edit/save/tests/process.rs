@@ -10,8 +10,8 @@ use crate::cache::Cache;
 use crate::cdf::write::{Change, NewValues};
 use crate::cdf::{Compression, envelope};
 use crate::edit::save::Force;
-use crate::edit::{EditOptions, Editor, Recovery, Rewrite};
-use crate::file::{FileOptions, Files, Snapshot};
+use crate::edit::{EditOptions, Editor, Recovery};
+use crate::file::{FileOptions, Files, Rewrite, Snapshot};
 use crate::store::Caller;
 use crate::store::memory::{Call, Event, MemoryStore};
 

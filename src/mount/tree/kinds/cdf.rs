@@ -110,7 +110,7 @@ impl DirectoryKind for CdfDirectory {
             return self.file_child(file.size()?);
         }
         if let Some(scratch) = tree.scratches.get(&visit.node.path().join(name)) {
-            let written = tree.scratches.size(&scratch);
+            let written = scratch.size();
             let attr = Attr::of_source(&self.contents.stat).file(written.size);
             let mut attr = Attr { mtime: written.modified, ..attr };
             if let Caller::Other(user) = &scratch.maker {

@@ -62,12 +62,10 @@ pub enum Reading<'a> {
 }
 
 #[derive(Default)]
-pub struct Layouts {
-    table: Mutex<Table>,
-}
+pub struct Layouts(Mutex<LayoutTable>);
 
 #[derive(Default)]
-struct Table {
+struct LayoutTable {
     /// By their paths in the tree.
     stores: BTreeMap<PathBuf, History>,
     /// How many more stores and readers may be added before those of dead processes are dropped.
@@ -100,17 +98,17 @@ pub fn changed() -> Error {
 
 impl Layouts {
     pub fn note_served(&self, path: PathBuf, store: &ZarrStore) {
-        self.table.lock().history(path).note(store);
+        self.0.lock().history(path).note(store);
     }
 
     /// The layout that was last served at a path.
     pub fn latest(&self, path: &Path) -> Option<Layout> {
-        self.table.lock().stores.get(path)?.latest
+        self.0.lock().stores.get(path)?.latest
     }
 
     /// The layout of an array, as the process last read it.
     pub fn read_by(&self, process: Process, path: &Path, array: &str) -> Option<Layout> {
-        let table = self.table.lock();
+        let table = self.0.lock();
         let reader = table.stores.get(path)?.readers.get(&process)?;
         reader.arrays.get(array).copied().or(reader.store)
     }
@@ -123,14 +121,11 @@ impl Layouts {
         reading: &Reading,
         store: &ZarrStore,
     ) -> Result<()> {
-        let table = self.table.lock();
+        let table = self.0.lock();
         let history = table.stores.get(path);
         let has_moved = |reader: &StoreReader| {
-            let now = store.footprint();
-            reader
-                .footprint
-                .as_ref()
-                .is_some_and(|old| !Arc::ptr_eq(old, now) && old.has_moved_in(now))
+            let (old, now) = (reader.footprint.as_ref(), store.footprint());
+            old.is_some_and(|old| !Arc::ptr_eq(old, now) && old.has_moved_in(now))
         };
         let mut readers = history.iter().flat_map(|history| &history.readers);
         let own = history.and_then(|history| history.readers.get(&process));
@@ -153,11 +148,11 @@ impl Layouts {
     }
 
     pub fn note_listing(&self, path: PathBuf) {
-        self.table.lock().history(path).was_described = true;
+        self.0.lock().history(path).was_described = true;
     }
 
     pub fn note(&self, process: Process, path: PathBuf, reading: Reading, store: &ZarrStore) {
-        let (id, mut table) = (Layout::of(store), self.table.lock());
+        let (id, mut table) = (Layout::of(store), self.0.lock());
         let is_metadata = !matches!(reading, Reading::Chunk);
         table.history(path.clone()).was_described |= is_metadata;
         let reader = table.reader(path, process);
@@ -176,7 +171,7 @@ impl Layouts {
 
     /// The most chunks that an array has had. `None` if it was never served.
     pub fn max_chunks(&self, path: &Path, array: &str) -> Option<u64> {
-        self.table.lock().stores.get(path)?.chunk_counts.get(array).copied()
+        self.0.lock().stores.get(path)?.chunk_counts.get(array).copied()
     }
 
     /// Whether a thread may be on its way to a store at or below a path: its process has read from
@@ -184,7 +179,7 @@ impl Layouts {
     pub fn is_expected_below(&self, thread: Option<u32>, path: &Path) -> bool {
         let (mut readers, mut readers_of_pins) = (Vec::new(), Vec::new());
         {
-            let table = self.table.lock();
+            let table = self.0.lock();
             let from = table.stores.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
             for (store, history) in from.take_while(|(store, _)| store.starts_with(path)) {
                 let pin = store.file_name().and_then(|name| Pin::of_store_name(name.to_str()?));
@@ -197,7 +192,7 @@ impl Layouts {
     }
 }
 
-impl Table {
+impl LayoutTable {
     fn history(&mut self, path: PathBuf) -> &mut History {
         if !self.stores.contains_key(&path) {
             self.make_room();

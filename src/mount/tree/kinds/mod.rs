@@ -1,4 +1,5 @@
-//! The kinds of directory, each of which looks up, lists, opens and changes its own names.
+//! The kinds of directory, each of which looks up, lists, opens and changes its own names. So the
+//! tree need not know what a merge, a CDF or a Zarr store is.
 
 mod cdf;
 mod layouts;
@@ -133,7 +134,7 @@ impl Visit<'_> {
                 && source.stat.is_directory()
                 && source.store.is_public(&source.path)
         };
-        !self.tree.options.confined || self.enter().is_ok_and(is_public)
+        !self.tree.confined || self.enter().is_ok_and(is_public)
     }
 
     /// Readies a file whose bytes cannot change. A small one is decoded at once.

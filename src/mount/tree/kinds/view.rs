@@ -36,7 +36,7 @@ impl ViewDirectory {
     /// merge need not look at its files again. Other users' rights, though, are always checked.
     pub fn of_last_lookup(visit: Visit, file: &Node) -> Result<Option<Self>> {
         let was_listed = file.last_seen.lock().attr.name_may_be_cached;
-        if was_listed || visit.tree.options.confined || is_in_store(visit.node) {
+        if was_listed || visit.tree.confined || is_in_store(visit.node) {
             return Ok(None);
         }
         let dataset = visit.node.last_seen.lock().dataset.upgrade();

@@ -19,20 +19,20 @@ use crate::reader::{Address, Contents, Directory, asks_for_view, zarr_store};
 
 pub struct ZarrDirectory {
     directory: Directory,
-    place: StorePlace,
+    location: StoreLocation,
     store: Arc<ZarrStore>,
     files: ViewDirectory,
 }
 
 /// Where a directory lies in a store.
-struct StorePlace {
+struct StoreLocation {
     /// The store's, in the tree.
     path: PathBuf,
     pin: Option<Pin>,
     array: Option<String>,
 }
 
-impl StorePlace {
+impl StoreLocation {
     fn of(address: &Address, path: impl FnOnce() -> PathBuf) -> Option<Self> {
         let view = address.view()?;
         let Some(Format::Zarr(pin)) = view.format else { return None };
@@ -105,7 +105,7 @@ fn cached(directory: &Directory, layout: Layout) -> Option<Arc<ZarrStore>> {
 }
 
 pub fn is_in_store(directory: &Node) -> bool {
-    directory.address().is_ok_and(|address| StorePlace::of(address, PathBuf::new).is_some())
+    directory.address().is_ok_and(|address| StoreLocation::of(address, PathBuf::new).is_some())
 }
 
 /// For an error on the way to a name in a store, which does not show that the name never was there.
@@ -118,9 +118,9 @@ pub fn never_missing(error: Error) -> Error {
 
 /// Fails if a directory that has just been found by this name is a store whose pin does not hold.
 pub fn check_pin(visit: Visit, child: &Directory, name: &OsStr) -> Result<()> {
-    let place = StorePlace::of(&child.address, || visit.node.path().join(name));
-    match place.filter(|place| place.pin.is_some()) {
-        Some(place) => place.current(visit, child).map(drop).map_err(never_missing),
+    let location = StoreLocation::of(&child.address, || visit.node.path().join(name));
+    match location.filter(|location| location.pin.is_some()) {
+        Some(location) => location.current(visit, child).map(drop).map_err(never_missing),
         None => Ok(()),
     }
 }
@@ -129,11 +129,11 @@ pub fn check_pin(visit: Visit, child: &Directory, name: &OsStr) -> Result<()> {
 pub fn absence_in_or_above_store(visit: Visit, name: &OsStr) -> Option<Error> {
     let (layouts, thread) = (&visit.tree.layouts, visit.who.thread);
     let text = name.to_string_lossy();
-    let may_have_gone = match StorePlace::of_node(visit.node) {
+    let may_have_gone = match StoreLocation::of_node(visit.node) {
         None => layouts.is_expected_below(thread, &visit.node.path().join(name)),
-        Some(StorePlace { pin: Some(_), .. }) => false,
-        Some(StorePlace { path, array: None, .. }) => layouts.max_chunks(&path, &text).is_some(),
-        Some(StorePlace { path, array: Some(array), .. }) => {
+        Some(StoreLocation { pin: Some(_), .. }) => false,
+        Some(StoreLocation { path, array: None, .. }) => layouts.max_chunks(&path, &text).is_some(),
+        Some(StoreLocation { path, array: Some(array), .. }) => {
             let number = chunk_number(&text)?;
             let was_served = layouts.max_chunks(&path, &array).is_some_and(|max| number < max);
             // A process that has read no metadata here may have it from another host.
@@ -150,41 +150,41 @@ impl ZarrDirectory {
     }
 
     fn find_layout(visit: Visit, only: Option<&OsStr>) -> Result<Self> {
-        let (directory, place) =
-            (visit.enter()?, StorePlace::of_node(visit.node).expect("it is in a store"));
+        let directory = visit.enter()?;
+        let location = StoreLocation::of_node(visit.node).expect("it is in a store");
         let name = only.map(OsStr::to_string_lossy).filter(|name| !name.starts_with('.'));
         let mut promised = None;
         if let Some(name) = name {
             promised =
-                place.promised(visit, &directory, place.array.as_deref().unwrap_or(&name))?;
+                location.promised(visit, &directory, location.array.as_deref().unwrap_or(&name))?;
             // An array that is new to the process may still be looked at.
             promised = promised
-                .filter(|store| place.array.is_some() || store.index_of_array(&name).is_some());
+                .filter(|store| location.array.is_some() || store.index_of_array(&name).is_some());
         }
-        let store = promised.map_or_else(|| place.current(visit, &directory), Ok)?;
+        let store = promised.map_or_else(|| location.current(visit, &directory), Ok)?;
         let mut folder = Folder::Zarr(store.clone());
-        if let Some(array) = &place.array {
+        if let Some(array) = &location.array {
             folder = folder.folder(array).ok_or_else(changed)?;
         }
         let stat = store.dataset.schema.newest.unwrap_or(directory.source.stat);
         let files = ViewDirectory(Contents { folder, stat, snapshot: None });
-        Ok(Self { directory, place, store, files })
+        Ok(Self { directory, location, store, files })
     }
 
     /// Remembers what a process learns by opening a file, unless that could mislead it.
     fn admit(&self, visit: Visit, name: &str) -> Result<()> {
-        let (tree, path) = (visit.tree, &self.place.path);
-        let reading = match (name, &self.place.array) {
+        let (tree, path) = (visit.tree, &self.location.path);
+        let reading = match (name, &self.location.array) {
             (CONSOLIDATED, _) => Reading::Consolidated,
             (ARRAY_LAYOUT, Some(array)) => Reading::Array(array),
             _ if chunk_number(name).is_some() => Reading::Chunk,
             _ => return Ok(()),
         };
         let process = Process::of_thread(visit.who.thread);
-        if self.store.dataset.schema.is_merge() && self.place.pin.is_none() {
+        if self.store.dataset.schema.is_merge() && self.location.pin.is_none() {
             let checked = tree.layouts.check(process, path, &reading, &self.store);
             checked
-                .inspect_err(|error| tree.events.warn_of_error(visit.who.caller, path, error))?;
+                .inspect_err(|error| tree.events.warn_of_error(path, visit.who.caller, error))?;
         }
         tree.layouts.note(process, path.clone(), reading, &self.store);
         Ok(())
@@ -193,7 +193,7 @@ impl ZarrDirectory {
 
 impl DirectoryKind for ZarrDirectory {
     fn names(&self, visit: Visit) -> Result<Vec<OsString>> {
-        visit.tree.layouts.note_listing(self.place.path.clone());
+        visit.tree.layouts.note_listing(self.location.path.clone());
         self.files.names(visit)
     }
 

@@ -27,7 +27,7 @@ fn fixture(name: &str) -> Vec<u8> {
 fn tree_of(source: &Path) -> Tree {
     let archive = Archive::local(source, Bounds::default()).unwrap();
     let editor = Editor::local(EditOptions::default());
-    Tree::new(archive, &Cache::new(2 << 20, 2).unwrap(), editor, Options::default()).unwrap()
+    Tree::new(archive, &Cache::new(2 << 20, 2).unwrap(), editor, TreeOptions::default()).unwrap()
 }
 
 const ANEW: OpenMode = OpenMode { truncate: true, ..OpenMode::WRITE };

@@ -19,8 +19,8 @@ impl Model {
     }
 
     fn noise(rng: &mut Rng, size: usize) -> Vec<u8> {
-        let most = [1, 4, 255][rng.usize(..3)];
-        (0..size).map(|_| rng.u8(..=most)).collect()
+        let max = [1, 4, 255][rng.usize(..3)];
+        (0..size).map(|_| rng.u8(..=max)).collect()
     }
 
     fn change(&mut self, tree: &Tree, rng: &mut Rng) {
@@ -43,8 +43,8 @@ impl Model {
                 Ok(())
             }),
             2..=3 => {
-                let most = if rng.u8(..4) == 0 { 40_000 } else { 9 };
-                let records = rng.usize(1..most);
+                let max = if rng.u8(..4) == 0 { 40_000 } else { 9 };
+                let records = rng.usize(1..max);
                 let new = Self::noise(rng, records * self.record);
                 self.bytes.extend(&new);
                 tree.append(&bin, &new)
@@ -67,17 +67,18 @@ impl Model {
                 self.note =
                     if rng.u8(..4) == 0 { Json::Null } else { "x".repeat(rng.usize(..900)).into() };
                 let name = format!("{}.json", self.name);
-                let mut facts: Json = serde_json::from_slice(&tree.read_all(&name)).unwrap();
-                facts["attributes"]["NOTE"] = self.note.clone();
-                facts["attributes"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
-                facts["compression"] = ["none", "gzip:1", "rle", "huffman"][rng.usize(..4)].into();
-                tree.put(&name, ANEW, 0, facts.to_string().as_bytes())
+                let mut metadata: Json = serde_json::from_slice(&tree.read_all(&name)).unwrap();
+                metadata["attributes"]["NOTE"] = self.note.clone();
+                metadata["attributes"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
+                metadata["compression"] =
+                    ["none", "gzip:1", "rle", "huffman"][rng.usize(..4)].into();
+                tree.put(&name, ANEW, 0, metadata.to_string().as_bytes())
             }
             _ => {
                 let (compression, checksum) =
                     (["none", "none", "gzip:1"][rng.usize(..3)], ["none", "md5"][rng.usize(..2)]);
-                let facts = json!({"compression": compression, "checksum": checksum});
-                tree.put("@file.json", ANEW, 0, facts.to_string().as_bytes())
+                let metadata = json!({"compression": compression, "checksum": checksum});
+                tree.put("@file.json", ANEW, 0, metadata.to_string().as_bytes())
             }
         }
         .unwrap();
@@ -96,9 +97,9 @@ impl Model {
             "an open reader of {} differs",
             self.name
         );
-        let facts: Json =
+        let metadata: Json =
             serde_json::from_slice(&tree.read_all(&format!("{}.json", self.name))).unwrap();
-        assert_eq!(facts["attributes"]["NOTE"], self.note);
+        assert_eq!(metadata["attributes"]["NOTE"], self.note);
     }
 }
 

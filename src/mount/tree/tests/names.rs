@@ -13,7 +13,7 @@ fn archive_with(options: EditOptions, paths: &[&str]) -> (Arc<MemoryStore>, Tree
     paths.iter().for_each(|path| store.put(format!("/in/{path}"), fixture("plain.cdf")));
     let archive = Archive::new(store.as_store(), "/in".into(), Bounds::default());
     let (cache, editor) = (Cache::new(2 << 20, 1).unwrap(), Editor::new(store.clone(), options));
-    (store, Tree::new(archive, &cache, editor, Options::default()).unwrap())
+    (store, Tree::new(archive, &cache, editor, TreeOptions::default()).unwrap())
 }
 
 fn archive_of(paths: &[&str]) -> (Arc<MemoryStore>, Tree) {

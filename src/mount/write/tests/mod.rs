@@ -40,7 +40,11 @@ impl Bench {
         Self {
             store,
             files: Files::new(cache, FileOptions::default()),
-            writes: Writes::new(&editor, Budget::new(cache.clone()), Rules::new(Resize::Refused)),
+            writes: Writes::new(
+                &editor,
+                Budget::new(cache.clone()),
+                Rules { resize: Resize::Refused, seen: Default::default() },
+            ),
             discarded: RefCell::default(),
         }
     }
@@ -56,7 +60,7 @@ impl Bench {
     }
 
     fn run<T>(&self, work: impl FnOnce(&mut Effects) -> T) -> T {
-        let note = |lost: Discarded| {
+        let note = |lost: &Opener, _: &crate::base::Error| {
             let number = lost.path.parent().unwrap().to_str().unwrap().parse().unwrap();
             self.discarded.borrow_mut().push(number);
         };
