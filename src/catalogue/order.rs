@@ -69,14 +69,14 @@ pub fn order(
     };
     let mut by_span: Vec<usize> = (0..tracks.len()).collect();
     by_span.sort_by_key(|&index| span_of(index));
-    let outranking = Outranking::of(tracks);
+    let outranking = outranking_spans(tracks);
     let mut last_kept: HashMap<&FileVersion, Moment> = HashMap::default();
     let mut kept = vec![KeptRecords::default(); tracks.len()];
     let mut placed = Vec::with_capacity(tracks.len());
     for index in by_span {
         let track = &tracks[index];
         let start = span_of(index).first;
-        let taken = outranking.spans_over(track);
+        let taken = spans_over(track, tracks, &outranking);
         let after = last_kept.get(track.version).copied().filter(|&last| start <= last);
         let is_near_name = track.coverage.is_some_and(|coverage| coverage.is_near_name);
         match track.coverage {
@@ -148,40 +148,33 @@ impl Order {
 }
 
 /// The spans of the tracks that have more than the lowest version.
-struct Outranking<'a> {
-    tracks: &'a [Track<'a>],
-    spans: SpanIndex,
+fn outranking_spans(tracks: &[Track]) -> SpanIndex {
+    let lowest = tracks.iter().map(|track| track.version).min();
+    let mut spans = SpanIndex::default();
+    for (index, track) in tracks.iter().enumerate() {
+        let coverage = track.coverage.filter(|coverage| coverage.is_near_name);
+        if let Some(coverage) = coverage.filter(|_| Some(track.version) != lowest) {
+            spans.insert(index, coverage.span);
+        }
+    }
+    spans
 }
 
-impl<'a> Outranking<'a> {
-    fn of(tracks: &'a [Track]) -> Self {
-        let lowest = tracks.iter().map(|track| track.version).min();
-        let mut spans = SpanIndex::default();
-        for (index, track) in tracks.iter().enumerate() {
-            let coverage = track.coverage.filter(|coverage| coverage.is_near_name);
-            if let Some(coverage) = coverage.filter(|_| Some(track.version) != lowest) {
-                spans.insert(index, coverage.span);
-            }
+/// Where higher versions overlap a track: rising spans that do not overlap each other.
+fn spans_over(track: &Track, tracks: &[Track], outranking: &SpanIndex) -> Vec<Span> {
+    let Some(coverage) = track.coverage else { return Vec::new() };
+    let overlapping = outranking.overlapping(coverage.span);
+    let higher = overlapping.filter(|(other, _)| tracks[*other].version > track.version);
+    let mut spans: Vec<Span> = higher.map(|(_, span)| span).collect();
+    spans.sort_unstable();
+    spans.dedup_by(|next, kept| {
+        let overlaps = kept.overlaps(*next);
+        if overlaps {
+            *kept = kept.join(*next);
         }
-        Self { tracks, spans }
-    }
-
-    /// Where higher versions overlap a track: rising spans that do not overlap each other.
-    fn spans_over(&self, track: &Track) -> Vec<Span> {
-        let Some(coverage) = track.coverage else { return Vec::new() };
-        let overlapping = self.spans.overlapping(coverage.span);
-        let higher = overlapping.filter(|(other, _)| self.tracks[*other].version > track.version);
-        let mut spans: Vec<Span> = higher.map(|(_, span)| span).collect();
-        spans.sort_unstable();
-        spans.dedup_by(|next, kept| {
-            let overlaps = kept.overlaps(*next);
-            if overlaps {
-                *kept = kept.join(*next);
-            }
-            overlaps
-        });
-        spans
-    }
+        overlaps
+    });
+    spans
 }
 
 /// Goes through a track's times, and keeps the records that no other file gives.

@@ -5,8 +5,9 @@ use super::vax::Float;
 use super::{DataType, Scalar};
 use crate::base::{Result, ensure, error};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum NumberFormat {
+    #[default]
     Little,
     Big,
     /// Big-endian integers and little-endian floats, as NASA's library has it for one encoding.
@@ -15,7 +16,7 @@ enum NumberFormat {
     VaxG,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Encoding {
     pub code: i32,
     pub name: &'static str,

@@ -24,7 +24,7 @@ impl List {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Header {
     pub dialect: Dialect,
     pub version: FormatVersion,
@@ -62,21 +62,22 @@ pub struct Header {
     pub bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Sparse {
+    #[default]
     None = 0,
     Pad = 1,
     Previous = 2,
 }
 
 /// Whose an attribute entry is: which of the attribute's two lists it is in, and its number there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Owner {
     pub is_z: bool,
     pub number: u32,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Variable {
     pub extent: Option<Extent>,
     pub name: Vec<u8>,
@@ -152,25 +153,8 @@ impl Attribute {
 impl Variable {
     /// A zVariable without records.
     pub fn new(name: Vec<u8>, ty: DataType, elements: u32, dims: Vec<u32>) -> Self {
-        Self {
-            extent: None,
-            name,
-            owner: Owner { is_z: true, number: 0 },
-            ty,
-            elements,
-            dims,
-            record_varying: true,
-            stored_records: 0,
-            sparse: Sparse::None,
-            compression: Compression::None,
-            cpr: None,
-            flags: 0,
-            blocking_factor: 0,
-            pad: Vec::new(),
-            vxr_head: FileOffset::NONE,
-            vxr_tail: FileOffset::NONE,
-            entries: Vec::new(),
-        }
+        let owner = Owner { is_z: true, number: 0 };
+        Self { name, owner, ty, elements, dims, record_varying: true, ..Self::default() }
     }
 
     pub fn bare_name(&self) -> &[u8] {
@@ -216,27 +200,12 @@ impl Header {
     /// A new CDF with nothing in it.
     pub fn blank() -> Self {
         Self {
-            dialect: Dialect::V3,
             version: FormatVersion::NEW_FILES,
             encoding: Encoding::IBMPC,
-            column_major: false,
-            multi_file: false,
-            md5: false,
-            is_shortened: false,
             flags: Cdr::ROW_MAJOR | Cdr::SINGLE_FILE,
             leap_date: crate::time::leap::table().last_date,
-            eof: 0,
-            r_records: 0,
-            cdr: None,
-            gdr: None,
-            variables: Vec::new(),
-            attributes: Vec::new(),
             has_attributes: true,
-            attribute_list: List::default(),
-            damage: Vec::new(),
-            variables_lost: false,
-            attributes_lost: false,
-            bytes: 0,
+            ..Self::default()
         }
     }
 

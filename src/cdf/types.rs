@@ -3,8 +3,9 @@
 use super::FormatVersion;
 use crate::time::TimeType;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum DataType {
+    #[default]
     Int1 = 1,
     Int2 = 2,
     Int4 = 4,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The CDR's version, release and increment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FormatVersion(pub i32, pub i32, pub i32);
 
 /// Each constant but the last is the first version that has what it names.

@@ -116,7 +116,7 @@ impl Editor {
         let Some(prepared) = save::prepare(&old, change, snapshot.cache().threads())? else {
             return Ok(());
         };
-        give_to_owner(site, prepared.journal_file(), snapshot.stat().ownership.uid);
+        give_to_owner(site, &*prepared.journal_file.file, snapshot.stat().ownership.uid);
         if let Some(backup) = &self.options.backup {
             backup.keep(&old)?;
         }

@@ -13,7 +13,7 @@ use crate::base::bytes::{SizedFile, stream, temporary_file};
 use crate::base::{Context, Error, Extent, Id, Memo, ReadAt, Result, ensure};
 use crate::cache::{Buffer, Cache};
 use crate::cdf::Compression;
-use crate::cdf::envelope::{self, Envelope};
+use crate::cdf::envelope;
 
 /// The disk space of the spools that nobody is reading. Each counts as a 32nd at least, since it
 /// also takes a descriptor.
@@ -36,10 +36,6 @@ pub struct Inflater {
 }
 
 impl Compressed<'_> {
-    fn total_size(&self) -> usize {
-        self.prefix.len() + self.size as usize
-    }
-
     fn stream_into(&self, out: &mut dyn Write) -> Result<()> {
         let input = stream(self.bytes, self.data.at..self.data.end());
         self.codec.inflate_stream(input, out, self.size)
@@ -52,7 +48,7 @@ impl Inflater {
     }
 
     pub fn inflated(&self, packed: &Compressed) -> Result<Arc<dyn ReadAt>> {
-        let size = packed.total_size();
+        let size = packed.prefix.len() + packed.size as usize;
         let fits_well = size as u64 <= self.cache.size() / 4;
         if fits_well && !self.spools.contains(&packed.id) {
             let fill = |buffer: &mut Buffer| self.inflate_into(packed, buffer);
@@ -100,24 +96,6 @@ impl Inflater {
                 copy_member(flate2::bufread::GzDecoder::new(&mut input), spool)?;
             }
             Ok(())
-        })
-    }
-
-    /// The bytes that a header's offsets point into. `generation` is the id of `raw`.
-    pub fn image(
-        &self,
-        generation: Id,
-        raw: Arc<dyn ReadAt>,
-        envelope: &Envelope,
-    ) -> Result<Arc<dyn ReadAt>> {
-        let Some(packed) = &envelope.packed else { return Ok(raw) };
-        self.inflated(&Compressed {
-            id: generation.with("image"),
-            codec: packed.compression,
-            bytes: &*raw,
-            data: packed.data,
-            prefix: &envelope.magic,
-            size: packed.inflated_size,
         })
     }
 }

@@ -8,6 +8,7 @@ use super::cdf_file::{CdfFile, Overwrite};
 use super::damage::Findings;
 use super::descriptor::Descriptor;
 use super::generation::Rewrite;
+use super::inflate::Compressed;
 use super::parts::Parts;
 use super::source::{SourceFile, StorePath};
 use crate::base::{Error, Extent, Fingerprint, Id, ReadAt, Result};
@@ -161,7 +162,15 @@ impl Snapshot {
     }
 
     pub fn image_of(&self, raw: Arc<dyn ReadAt>) -> Result<Arc<dyn ReadAt>> {
-        self.source.resources.inflater.image(self.source.generation.id, raw, &self.envelope)
+        let Some(packed) = &self.envelope.packed else { return Ok(raw) };
+        self.source.resources.inflater.inflated(&Compressed {
+            id: self.source.generation.id.with("image"),
+            codec: packed.compression,
+            bytes: &*raw,
+            data: packed.data,
+            prefix: &self.envelope.magic,
+            size: packed.inflated_size,
+        })
     }
 
     /// The bytes that a variable's index points into.

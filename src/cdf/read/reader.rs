@@ -37,7 +37,7 @@ impl<'a> RecordReader<'a> {
     }
 
     pub fn file_size(&self) -> u64 {
-        self.windows.file_size()
+        self.windows.file_size
     }
 
     /// For hints about what will be read.

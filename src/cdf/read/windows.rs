@@ -54,7 +54,7 @@ impl Window {
 /// What it gives cannot be trusted before [`ReadAt::confirm`] has passed.
 pub struct Windows<'a> {
     pub file: &'a dyn ReadAt,
-    file_size: u64,
+    pub file_size: u64,
     pattern: WindowSizes,
     /// By where they begin.
     held: Vec<Window>,
@@ -77,10 +77,6 @@ impl<'a> Windows<'a> {
             current: 0,
             allowance: (1 + GROWTH) * pattern.first_window,
         }
-    }
-
-    pub fn file_size(&self) -> u64 {
-        self.file_size
     }
 
     #[inline(always)]

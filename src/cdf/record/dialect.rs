@@ -41,9 +41,10 @@ impl fmt::Display for Type {
 }
 
 /// Version 3 widened offsets to 8 bytes, and names to 256.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Dialect {
     V2,
+    #[default]
     V3,
 }
 

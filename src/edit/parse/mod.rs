@@ -1,4 +1,5 @@
-//! Written files, checked and turned into changes to a CDF. Nothing here touches the CDF.
+//! Written files, checked and turned into changes to a CDF. Nothing here touches the CDF, so a
+//! refusal leaves nothing to undo. [`parse`] picks the parser by what the file's name means.
 
 mod attributes;
 mod convert;

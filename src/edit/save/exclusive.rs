@@ -23,13 +23,14 @@ pub struct ExclusiveFile<'a> {
     path: PathBuf,
     pub file: Arc<dyn WritableFile>,
     pub(super) head: Head,
-    on_drop: OnDrop,
+    pub(super) on_drop: OnDrop,
 }
 
-enum OnDrop {
+pub(super) enum OnDrop {
     /// Its head may be missing, so it cannot be recognised.
     Remove,
     RemoveIfOurs,
+    /// Recovery needs it, should we stop now.
     Keep,
 }
 
@@ -74,15 +75,6 @@ impl<'a> ExclusiveFile<'a> {
             found => Ok(found?.mark == self.head.mark),
         }
     }
-
-    /// Leaves the file behind if we should stop, until [`Self::remove`].
-    pub fn keep(&mut self) {
-        self.on_drop = OnDrop::Keep;
-    }
-
-    pub fn remove(mut self) {
-        self.on_drop = OnDrop::RemoveIfOurs;
-    }
 }
 
 impl Drop for ExclusiveFile<'_> {
@@ -103,7 +95,7 @@ impl Drop for ExclusiveFile<'_> {
 /// What is under the name of such a file.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum JournalState {
-    Nobody,
+    Missing,
     /// Its creator stopped before the head was written, or it is something else.
     Headless,
     /// One of a user who could not share it.
@@ -117,7 +109,7 @@ impl JournalState {
         let start = Instant::now();
         loop {
             let stat = match site.store.stat(site.caller, site.path) {
-                Err(error) if error.is_missing() => return Ok(Self::Nobody),
+                Err(error) if error.is_missing() => return Ok(Self::Missing),
                 other => other?,
             };
             if stat.kind != FileKind::File {
@@ -125,7 +117,7 @@ impl JournalState {
             }
             let journal_state = match site.open().and_then(|file| Head::read(&file)) {
                 Ok(head) => return Ok(Self::Known(head)),
-                Err(error) if error.is_missing() => return Ok(Self::Nobody),
+                Err(error) if error.is_missing() => return Ok(Self::Missing),
                 Err(error) if error.is_denied() && stat.size() > 0 => return Ok(Self::Private),
                 Err(error) if error.is_damage() || error.is_denied() => Self::Headless,
                 Err(error) => return Err(error),

@@ -42,7 +42,7 @@ pub fn clear(
     journal_state: &JournalState,
     force: Force,
 ) -> Result<()> {
-    if *journal_state == JournalState::Nobody {
+    if *journal_state == JournalState::Missing {
         return Ok(());
     }
     let path = journal::path_for(cdf.path);

@@ -5,7 +5,6 @@
 //! a lock may hold on one host only, the journal's name is what keeps other hosts out: only one
 //! process can create it, and nobody takes it over without proof that its writer has ended.
 
-mod apply;
 mod backup;
 mod commit;
 mod create;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::apply::Patcher;
+use super::commit::Patcher;
 use super::exclusive::JournalState;
 use super::journal::{self, Head, Journal};
 use super::leftover::{retire, set_aside, spare_path};

@@ -75,7 +75,7 @@ impl<'a> Takeover<'a> {
             let rival = JournalState::of(cdf.at(&path))?;
             check_ended(&rival, cdf, force)?;
             // A rival who has ended in good order has taken its claim back.
-            if rival != JournalState::Nobody && JournalState::of(cdf.at(&path))? == rival {
+            if rival != JournalState::Missing && JournalState::of(cdf.at(&path))? == rival {
                 ended_claims.push(path);
             }
         }

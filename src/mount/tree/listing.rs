@@ -22,34 +22,25 @@ pub struct Listing {
 }
 
 struct ListingState {
+    /// Found by `opendir`, and again by each rewind.
     names: Vec<OsString>,
     was_read: bool,
-    seen: SeenDirectory,
-}
-
-struct SeenDirectory {
     directory: Box<dyn DirectoryKind>,
-    at: Instant,
-    /// The count of changes by writers, just before.
+    found_at: Instant,
+    /// The count of changes by writers, just before `directory` was found.
     changes: u64,
-}
-
-impl SeenDirectory {
-    fn now(visit: Visit) -> Result<Self> {
-        let (at, changes) = (Instant::now(), visit.tree.writes.change_count());
-        Ok(Self { directory: visit.find(None)?, at, changes })
-    }
 }
 
 impl ListingState {
     fn new(visit: Visit) -> Result<Self> {
-        let seen = SeenDirectory::now(visit)?;
-        Ok(Self { names: seen.directory.names(visit)?, was_read: false, seen })
+        let (found_at, changes) = (Instant::now(), visit.tree.writes.change_count());
+        let directory = visit.find(None)?;
+        Ok(Self { names: directory.names(visit)?, was_read: false, directory, found_at, changes })
     }
 
     /// `None` for a name that is gone, or a link that is not shown.
     fn entry(&self, visit: Visit, name: &OsStr) -> Result<Option<Child>> {
-        let error = match self.seen.directory.child(visit, name) {
+        let error = match self.directory.child(visit, name) {
             Ok(child) => return Ok(Some(child)),
             Err(error) if error.is_unreachable() || error.leads_nowhere() => return Ok(None),
             Err(error) => error,
@@ -82,12 +73,11 @@ impl Listing {
     ) -> Result<()> {
         let (node, mut state) = (&self.node, self.state.lock());
         let visit = tree.visit(&self.caller, node);
+        let (now, changes) = (Instant::now(), tree.writes.change_count());
         if offset == 0 && state.was_read {
             *state = ListingState::new(visit)?;
-        } else if state.seen.at.elapsed() > MAX_AGE
-            || state.seen.changes != tree.writes.change_count()
-        {
-            state.seen = SeenDirectory::now(visit)?;
+        } else if state.found_at.elapsed() > MAX_AGE || state.changes != changes {
+            (state.directory, state.found_at, state.changes) = (visit.find(None)?, now, changes);
         }
         state.was_read = true;
 
@@ -97,7 +87,7 @@ impl Listing {
                 return Ok(());
             }
         }
-        let (may_cache, is_costly) = (visit.may_cache_names(), state.seen.directory.is_costly());
+        let (may_cache, is_costly) = (visit.may_cache_names(), state.directory.is_costly());
         let mut has_entries = offset < 2;
         for (next, name) in (3..).zip(&state.names).skip(offset.saturating_sub(2) as usize) {
             let entry = match state.entry(visit, name) {
@@ -106,7 +96,7 @@ impl Listing {
             };
             let Some((kind, attr)) = entry else { continue };
             let attr = Attr { name_may_be_cached: may_cache && (attr.is_dir || is_costly), ..attr };
-            let attr = tree.nodes.remember(node, name, kind, attr, state.seen.changes);
+            let attr = tree.nodes.remember(node, name, kind, attr, state.changes);
             if !take(name, &attr, next) {
                 tree.forget(attr.ino, 1);
                 break;

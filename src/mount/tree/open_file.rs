@@ -1,4 +1,5 @@
-//! An open file: its reads, and its writes on their way to its writer.
+//! An open file: its reads, and its writes on their way to its writer. It remembers its first
+//! failure, because numpy ignores a failed read or write and notices only a failed close.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -62,8 +63,7 @@ pub struct OpenFile {
     small_reads: AtomicU32,
     /// For a file that is open for writing, until it is released.
     writer: RwLock<Option<Box<dyn FileWriter>>>,
-    /// The first read or write that failed. Every later close fails with it, since `np.fromfile`
-    /// and `tofile` notice only that.
+    /// The first read or write that failed. Every later close fails with it.
     failure: OnceLock<Error>,
     /// What the page cache has asked for in vain.
     failed_fills: Mutex<RangeSet<u64>>,
@@ -251,7 +251,7 @@ impl OpenFile {
         with_effects(tree, &self.node, Wait::Not, |effects| {
             let mut writer = self.writer.write();
             let next = writer.as_ref().and_then(|old| old.reopen_for_append(&find, effects));
-            if let Some(old) = next.and_then(|next| writer.replace(next)) {
+            if let Some(old) = next.and_then(|next| writer.replace(Box::new(next))) {
                 old.release(effects);
             }
         });

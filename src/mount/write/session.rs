@@ -1,4 +1,4 @@
-//! Where one writer stands, and what each event does to it. Nothing here has an effect: a transition
+//! Where one writer stands, and what each event does to it. No byte is touched here: a transition
 //! says what is to become of the writer's bytes, and its caller sees to that.
 
 use crate::base::{Error, error};

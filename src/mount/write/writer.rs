@@ -34,6 +34,8 @@ pub enum FlushKind {
     Sync,
 }
 
+type FindSnapshot<'a> = &'a dyn Fn() -> Result<Arc<Snapshot>>;
+
 /// What can be done with a file that is open for writing. Nothing may follow its release.
 pub trait FileWriter: Send + Sync {
     fn write(&self, cache: PageCache, write: &Write, effects: &mut Effects) -> Result<()>;
@@ -59,11 +61,7 @@ pub trait FileWriter: Send + Sync {
 
     /// One who only appends has seen nothing of a version that someone else has replaced, and can
     /// go on at the end of the one that `find` gives, if its records are of the same form.
-    fn reopen_for_append(
-        &self,
-        _find: &dyn Fn() -> Result<Arc<Snapshot>>,
-        _effects: &mut Effects,
-    ) -> Option<Box<dyn FileWriter>> {
+    fn reopen_for_append(&self, _find: FindSnapshot, _effects: &mut Effects) -> Option<Writer> {
         None
     }
 }
@@ -398,11 +396,7 @@ impl FileWriter for Writer {
         self.release(effects);
     }
 
-    fn reopen_for_append(
-        &self,
-        find: &dyn Fn() -> Result<Arc<Snapshot>>,
-        effects: &mut Effects,
-    ) -> Option<Box<dyn FileWriter>> {
+    fn reopen_for_append(&self, find: FindSnapshot, effects: &mut Effects) -> Option<Writer> {
         let Opener { caller, snapshot, .. } = &self.opener;
         if self.has_bytes() || snapshot.latest(caller).is_ok() {
             return None;
@@ -410,7 +404,7 @@ impl FileWriter for Writer {
         let snapshot = find().ok().filter(|found| found.lineage() != snapshot.lineage())?;
         let next = self.writes.open(Opener { snapshot, ..self.opener.clone() }, None).ok()?;
         if self.record_form().is_some_and(|form| next.record_form() == Some(form)) {
-            return Some(Box::new(next));
+            return Some(next);
         }
         next.release(effects);
         None
