@@ -16,5 +16,5 @@ mod target;
 mod written;
 
 pub use declare::declared_name;
-pub use target::{Stored, Target, parse};
+pub use target::{Stored, WriteTarget, parse};
 pub use written::{Fidelity, Resize, Rules, Submission, WrittenBytes, is_json};

@@ -11,7 +11,7 @@ use crate::dataset::{Dataset, stems};
 use crate::formats::{ERROR_TXT, Meaning, flat};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum WriteTarget {
     Existing(Meaning),
     /// A `.npy` that adds a variable with this name.
     Added(Vec<u8>),
@@ -53,7 +53,7 @@ impl Stored {
     }
 }
 
-impl Target {
+impl WriteTarget {
     /// `None` for a scratch file's name. A new `.json` is one until it declares a variable.
     pub fn of(dataset: &Dataset, name: &OsStr) -> Result<Option<Self>> {
         if let Some(name) = name.to_str()
@@ -91,8 +91,8 @@ pub fn parse(file: Submission) -> Result<(Change, Fidelity)> {
     let cdf = file.dataset.cdf()?;
     let mut change = Change::of(&cdf.header, cdf.snapshot.envelope.compression());
     let mut fidelity = Fidelity::OtherLayout;
-    match Target::of(file.dataset, file.name)? {
-        Some(Target::Existing(meaning)) => match meaning {
+    match WriteTarget::of(file.dataset, file.name)? {
+        Some(WriteTarget::Existing(meaning)) => match meaning {
             Meaning::Bin(_) | Meaning::Datetime(_) => {
                 fidelity = records::edit(&mut change, file, meaning)?;
             }
@@ -100,7 +100,7 @@ pub fn parse(file: Submission) -> Result<(Change, Fidelity)> {
             Meaning::Json(index) => metadata::edit_variable(&mut change, file, index)?,
             Meaning::FileJson => metadata::edit_file(&mut change, file)?,
         },
-        Some(Target::Added(name)) => npy::add(&mut change, file.written.bytes, &name)?,
+        Some(WriteTarget::Added(name)) => npy::add(&mut change, file.written.bytes, &name)?,
         None => declare::add(&mut change, file)?,
     }
     Ok((change, fidelity))

@@ -100,7 +100,7 @@ pub(super) enum JournalState {
     Headless,
     /// One of a user who could not share it.
     Private,
-    Known(Head),
+    Readable(Head),
 }
 
 impl JournalState {
@@ -116,7 +116,7 @@ impl JournalState {
                 return Ok(Self::Headless);
             }
             let journal_state = match site.open().and_then(|file| Head::read(&file)) {
-                Ok(head) => return Ok(Self::Known(head)),
+                Ok(head) => return Ok(Self::Readable(head)),
                 Err(error) if error.is_missing() => return Ok(Self::Missing),
                 Err(error) if error.is_denied() && stat.size() > 0 => return Ok(Self::Private),
                 Err(error) if error.is_damage() || error.is_denied() => Self::Headless,

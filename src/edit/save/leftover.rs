@@ -26,7 +26,7 @@ pub fn discard_leftover(cdf: Site, force: Force) -> Result<()> {
     }
     let state = JournalState::of(cdf.at(&path))?;
     let is_ours = match &state {
-        JournalState::Known(head) => head.inode == open_cdf.stat.id.inode,
+        JournalState::Readable(head) => head.inode == open_cdf.stat.id.inode,
         other => *other == JournalState::Headless,
     };
     if !is_ours && force == Force::No {
@@ -55,7 +55,7 @@ pub fn clear(
     // The magic bytes that say "sound" may not have reached the disk yet.
     open_cdf.sync()?;
     match journal_state {
-        JournalState::Known(head) if is_sealed(cdf.at(&path))? => {
+        JournalState::Readable(head) if is_sealed(cdf.at(&path))? => {
             match head.inode == open_cdf.stat()?.id.inode {
                 true => retire(cdf, &path, head)?,
                 false => set_aside(cdf, &path)?,

@@ -38,7 +38,7 @@ pub fn recover(
     open_locked: impl FnOnce() -> Result<(Arc<dyn WritableFile>, Force)>,
 ) -> Result<Outcome> {
     let Some(found) = find_journal(cdf, magic)? else { return Ok(Outcome::NothingToDo) };
-    let journal_state = JournalState::Known(found.head.clone());
+    let journal_state = JournalState::Readable(found.head.clone());
     if let Err(reason) = check_ended(&journal_state, cdf, force) {
         return Ok(Outcome::NotEnded(reason));
     }

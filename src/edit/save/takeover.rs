@@ -30,7 +30,7 @@ pub struct Takeover<'a> {
 /// Fails unless the journal's writer has ended. Version 1 names no writer, and relies on the lock.
 pub fn check_ended(journal_state: &JournalState, cdf: Site, force: Force) -> Result<()> {
     match journal_state {
-        JournalState::Known(Head { mark, writer: Some(writer), .. }) => {
+        JournalState::Readable(Head { mark, writer: Some(writer), .. }) => {
             writer.check_ended(mark, cdf, force)
         }
         JournalState::Private if force == Force::No && !is_lock_enough(journal_state, cdf) => Err(
@@ -42,7 +42,7 @@ pub fn check_ended(journal_state: &JournalState, cdf: Site, force: Force) -> Res
 
 fn is_lock_enough(journal_state: &JournalState, cdf: Site) -> bool {
     match journal_state {
-        JournalState::Known(head) => {
+        JournalState::Readable(head) => {
             head.writer.as_ref().is_none_or(|w| w.shares_locks_with_us(cdf))
         }
         _ => cdf.store.lock_scope(cdf.path) == LockScope::AllHosts,
@@ -93,7 +93,7 @@ impl<'a> Takeover<'a> {
 /// A copy of a marked file has claims of its own.
 fn claim_path(cdf: Site, journal: &JournalState, number: usize) -> PathBuf {
     let mut key = cdf.path.file_name().unwrap_or_default().as_bytes().to_vec();
-    if let JournalState::Known(head) = journal {
+    if let JournalState::Readable(head) = journal {
         key.extend(head.mark);
     }
     cdf.path.with_file_name(format!(".cdffs-claim-{:016x}-{number}", xxh3_64(&key)))

@@ -10,7 +10,7 @@ use super::{Caching, Child, DirectoryKind, Visit, caching_of};
 use crate::base::{Id, Result, ensure, error};
 use crate::cache::{ContentRef, Memory};
 use crate::dataset::{Dataset, stems};
-use crate::edit::parse::Target;
+use crate::edit::parse::WriteTarget;
 use crate::edit::why_read_only;
 use crate::file::{Follower, Snapshot};
 use crate::formats::flat;
@@ -162,7 +162,7 @@ impl DirectoryKind for CdfDirectory {
         let (tree, caller) = (visit.tree, visit.who.caller.clone());
         let (snapshot, path) = (self.writable(visit)?, visit.node.path().join(name));
         match target_of(tree, self.dataset(), &path)? {
-            Some(Target::Existing(_)) => Ok(None),
+            Some(WriteTarget::Existing(_)) => Ok(None),
             Some(_) => tree.writes.open(Opener { caller, snapshot, path }, None).map(Some),
             None => tree.scratches.create(&caller, &path).map(|()| None),
         }
@@ -173,10 +173,10 @@ impl DirectoryKind for CdfDirectory {
     }
 }
 
-/// As [`Target::of`]. A name that is refused for want of a declaration says what is wrong with the
-/// scratch file that was meant as one.
-pub fn target_of(tree: &Tree, dataset: &Dataset, path: &Path) -> Result<Option<Target>> {
-    Target::of(dataset, path.file_name().expect("a file has a name")).map_err(|error| {
+/// As [`WriteTarget::of`]. A name that is refused for want of a declaration says what is wrong
+/// with the scratch file that was meant as one.
+pub fn target_of(tree: &Tree, dataset: &Dataset, path: &Path) -> Result<Option<WriteTarget>> {
+    WriteTarget::of(dataset, path.file_name().expect("a file has a name")).map_err(|error| {
         let declaration = path.with_extension("json");
         let name = declaration.file_name().expect("a file has a name");
         match tree.scratches.get(&declaration).map(|scratch| scratch.check_declares(name)) {
