@@ -19,7 +19,7 @@ use super::state::Opener;
 use crate::base::{Error, Result, ensure, error};
 use crate::dataset::Dataset;
 use crate::edit::Editor;
-use crate::edit::parse::{Fidelity, Rules, Stored, Submission, WrittenBytes, parse};
+use crate::edit::parse::{Fidelity, Rules, Stored, Submission, WrittenBytes, is_json, parse};
 use crate::file::Rewrite;
 
 /// What the writers of all CDFs share.
@@ -190,7 +190,9 @@ impl WrittenCdf {
             other.draft.keep_served(&EVERYTHING);
         }
         let _saving = self.common.saving.clone();
-        editor.save(&opener.caller, &dataset.cdf()?.snapshot, &change, written.rewrite)?;
+        // A JSON file that is written anew only edits its variable, whose readers go on.
+        let rewrite = if is_json(name) { Rewrite::InPlace } else { written.rewrite };
+        editor.save(&opener.caller, &dataset.cdf()?.snapshot, &change, rewrite)?;
         Ok(next)
     }
 
