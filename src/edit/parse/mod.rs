@@ -1,4 +1,5 @@
-//! Written files, checked and turned into changes to a CDF. Nothing here touches the CDF.
+//! Written files, checked and turned into changes to a CDF. Nothing here touches the CDF, so a
+//! refusal leaves nothing to undo. [`parse`] picks the parser by what the file's name means.
 
 mod attributes;
 mod convert;
@@ -15,6 +16,5 @@ mod target;
 mod written;
 
 pub use declare::declared_name;
-pub use records::Resize;
-pub use target::{Fidelity, Rules, Stored, Target};
-pub use written::{WrittenBytes, is_json};
+pub use target::{Stored, WriteTarget, parse};
+pub use written::{Fidelity, Resize, Rules, Submission, WrittenBytes, is_json};

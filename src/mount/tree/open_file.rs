@@ -1,4 +1,5 @@
-//! An open file: its reads, and its writes on their way to its writer.
+//! An open file: its reads, and its writes on their way to its writer. It remembers its first
+//! failure, because numpy ignores a failed read or write and notices only a failed close.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -9,16 +10,15 @@ use nix::errno::Errno;
 use parking_lot::{Mutex, RwLock};
 use rangemap::RangeSet;
 
-use super::kernel::Wait;
 use super::kinds::writable_snapshot;
 use super::node::{Node, NodeKind, ReadPattern};
-use super::outdated::with_effects;
+use super::outdated::{Wait, with_effects};
 use super::{Tree, rewrite};
 use crate::base::bytes::overlap;
 use crate::base::{Error, Result, ensure};
 use crate::cache::{Chunk, ContentRef, LookAhead, Memory};
 use crate::dataset::Dataset;
-use crate::file::{Follower, Snapshot, Touched};
+use crate::file::{Follower, Rewrite, Snapshot};
 use crate::formats::{Meaning, flat};
 use crate::mount::write::{Effects, FileWriter, FlushKind, Read, Route, Scratch, Write};
 use crate::store::Caller;
@@ -63,8 +63,7 @@ pub struct OpenFile {
     small_reads: AtomicU32,
     /// For a file that is open for writing, until it is released.
     writer: RwLock<Option<Box<dyn FileWriter>>>,
-    /// The first read or write that failed. Every later close fails with it, since `np.fromfile`
-    /// and `tofile` notice only that.
+    /// The first read or write that failed. Every later close fails with it.
     failure: OnceLock<Error>,
     /// What the page cache has asked for in vain.
     failed_fills: Mutex<RangeSet<u64>>,
@@ -143,7 +142,7 @@ impl OpenFile {
         let chunks = match &self.shown {
             Shown::Fixed(content) | Shown::Held(content) => self.chunks_of(tree, content, read)?,
             Shown::Following(follower) => self.follow(tree, follower, read)?,
-            Shown::Scratch(scratch) => tree.scratches.read(scratch, read)?,
+            Shown::Scratch(scratch) => scratch.read(read)?,
         };
         if !matches!(self.node.kind, NodeKind::Status) {
             tree.events.count_read(chunks.iter().map(|chunk| chunk.len() as u64).sum());
@@ -196,11 +195,9 @@ impl OpenFile {
         let Some(file) = flat::find(&dataset, &self.node.name.to_string_lossy())? else {
             return Ok(Some(Memory::shared([])));
         };
-        let touched = file
-            .meaning()
-            .and_then(Meaning::values_of)
-            .and_then(|number| old.touched_since(number));
-        if matches!(touched, Some(Touched::Rewritten(_))) && !self.has_seen_draft {
+        let variable = file.meaning().and_then(Meaning::values_of);
+        let rewrite = variable.and_then(|number| old.touched_since(number));
+        if rewrite == Some(Rewrite::Whole) && !self.has_seen_draft {
             return Ok(None);
         }
         let content = file.open()?;
@@ -254,7 +251,7 @@ impl OpenFile {
         with_effects(tree, &self.node, Wait::Not, |effects| {
             let mut writer = self.writer.write();
             let next = writer.as_ref().and_then(|old| old.reopen_for_append(&find, effects));
-            if let Some(old) = next.and_then(|next| writer.replace(next)) {
+            if let Some(old) = next.and_then(|next| writer.replace(Box::new(next))) {
                 old.release(effects);
             }
         });
@@ -290,7 +287,7 @@ impl OpenFile {
     fn sync_for_reader(&self, tree: &Tree) -> Result<()> {
         with_effects(tree, &self.node, Wait::Fully, |effects| {
             match (&self.shown, self.node.lineage()) {
-                (Shown::Scratch(scratch), _) => tree.scratches.sync(scratch, effects),
+                (Shown::Scratch(scratch), _) => scratch.sync(effects),
                 (_, Some(lineage)) => tree.writes.sync(lineage, &self.node.name, effects),
                 _ => Ok(()),
             }
