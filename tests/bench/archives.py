@@ -63,7 +63,7 @@ def missions(bench: Bench) -> Table:
             pairs = _cold(bench, name, partial(_ours, names=chosen), partial(_theirs, names=chosen))
             costs.append([Cost.median(side) for side in zip(*pairs, strict=True)])
     rows = []
-    for work, costs, goals in (("biggest", biggest, (1.2, 1.0)), ("every", every, (2.5, 1.3))):
+    for work, costs, goals in (("biggest", biggest, (1.8, 1.2)), ("every", every, (5.0, 4.0))):
         sides = list(zip(*costs, strict=True))
         label = f"{work} variable of a mission's file"
         rows.append(bench.row(f"{label}, typical", [[Cost.typical(s) for s in sides]], goals[0]))
@@ -83,8 +83,8 @@ def archives(bench: Bench) -> Table:
         bench, "wide", lambda top: _ours(top / MERGE, names), partial(_their_merge, names=names)
     )
     rows = [
-        bench.row("a loop over a year of files", loop, 1.0),
-        bench.row("ten of 300 variables through a year", wide, 0.7),
+        bench.row("a loop over a year of files", loop, 1.3),
+        bench.row("ten of 300 variables through a year", wide, 0.15),
         *_again(bench),
         *_ten_times_the_files(bench),
         *_distant(bench),

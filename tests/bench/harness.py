@@ -140,6 +140,10 @@ class Bench(ExitStack):
         else:
             shutil.copyfile(source, copy)
         os.sync()
+        # An archive's files are older than a clock tick. Sleeping would halt the processor.
+        settled = time.monotonic() + 0.03
+        while time.monotonic() < settled:
+            pass
         try:
             yield copy
         finally:

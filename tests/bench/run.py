@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Benchmarks cdffs beside pycdfpp, cdflib or NASA's library, and prints Markdown tables.
 
-Build first: cargo build --release --bins --examples
+Build first: cargo build --release --bins --examples && pip install .
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bench import archives, floors, footprint, patterns, race, scale
+from bench import archives, floors, footprint, library, patterns, race, scale
 from bench.files import Files
 from bench.harness import Bench
 from bench.peers import PEERS
@@ -27,6 +27,7 @@ SECTIONS = {
     "merged": race.merged,
     "missions": archives.missions,
     "archives": archives.archives,
+    "python": library.library,
     "polling": archives.polling,
     "patterns": patterns.patterns,
     "small-reads": floors.small_reads,
