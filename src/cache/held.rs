@@ -8,9 +8,6 @@ use super::content::{Chunk, Content, ContentRef};
 use crate::base::Result;
 use crate::base::bytes::overlap;
 
-/// One piece, so that holding a content decodes little that a partial read would not.
-const MAX_BYTES: u64 = 256 << 10;
-
 /// Bounds the memory that held contents keep from being evicted.
 pub struct Holder {
     used: Arc<AtomicU64>,
@@ -30,10 +27,10 @@ impl Holder {
         Self { used: Arc::default(), budget }
     }
 
-    /// `None` if the content is too big, or too much is held already.
+    /// `None` if the budget has no room for it.
     pub fn hold(&self, content: &ContentRef) -> Result<Option<ContentRef>> {
         let size = content.size();
-        if size > MAX_BYTES || self.used.load(Relaxed) + size > self.budget {
+        if self.used.load(Relaxed) + size > self.budget {
             return Ok(None);
         }
         let mut chunks = Vec::new();

@@ -42,6 +42,11 @@ impl<T: Clone> Follower<T> {
         Self { caller: caller.clone(), state: Mutex::new((snapshot, value)) }
     }
 
+    /// The value as it was last made.
+    pub fn last(&self) -> T {
+        self.state.lock().1.clone()
+    }
+
     /// Does `work` on the latest value. `remake` is given the old snapshot and the new one. If it
     /// declines, or someone else has changed the file, the old value reads from the cache or fails.
     ///

@@ -4,8 +4,11 @@ use crate::base::{Result, ensure};
 use crate::cache::{Cache, ContentRef};
 use crate::dataset::{Values, Variable};
 
-/// What one thread takes on at a time. It is a huge page, so that few are faulted in by two.
-const TASK_BYTES: u64 = 2 << 20;
+/// The most that a thread takes on at a time. It is a huge page, so that few are faulted in by two.
+const MAX_TASK: u64 = 2 << 20;
+/// Less than this is read sooner than another thread wakes.
+const MIN_TASK: u64 = 128 << 10;
+const TASKS_PER_THREAD: u64 = 4;
 
 /// A buffer, and the bytes that it is for.
 pub struct Destination<'a> {
@@ -30,10 +33,12 @@ pub fn read_records(variable: &Variable, first: u64, out: &mut [u8]) -> Result<(
 pub fn read_all(cache: &Cache, destinations: Vec<Destination>) -> Result<()> {
     let mut tasks = Vec::new();
     for destination in destinations {
-        if destination.out.len() as u64 <= TASK_BYTES {
+        let size = destination.out.len() as u64;
+        if size <= 2 * MIN_TASK {
             tasks.push(Task::Whole(destination));
         } else {
-            destination.split_into(&mut tasks)?;
+            let step = size / (TASKS_PER_THREAD * cache.threads() as u64);
+            destination.split_into(step.clamp(MIN_TASK, MAX_TASK), &mut tasks)?;
         }
     }
     cache.in_parallel(tasks, |task| match task {
@@ -50,16 +55,12 @@ impl<'a> Destination<'a> {
         Ok(content)
     }
 
-    fn split_into(self, tasks: &mut Vec<Task<'a>>) -> Result<()> {
+    fn split_into(self, step: u64, tasks: &mut Vec<Task<'a>>) -> Result<()> {
         let content = self.open()?;
         let Self { mut at, mut out, .. } = self;
         let end = at + out.len() as u64;
         while at < end {
-            let next = if at + TASK_BYTES < end {
-                content.edge_from(at + TASK_BYTES).min(end)
-            } else {
-                end
-            };
+            let next = if at + step < end { content.edge_from(at + step).min(end) } else { end };
             let part = out.split_off_mut(..(next - at) as usize).expect("it lies before the end");
             tasks.push(Task::Part(content.clone(), at, part));
             at = next;

@@ -60,9 +60,7 @@ impl Session {
         let free_threads = threads.into();
         let server = Arc::new(Server { tree, options, spinner, direct_io, waiting, free_threads });
         let session = attach::attach(handlers::Handlers(server.clone()), mountpoint, config)?;
-        let kernel = session.notifier();
-        let invalidate = move |outdated, wait| notify::invalidate(&kernel, outdated, wait);
-        server.tree.kernel.get_or_init(|| Box::new(invalidate));
+        server.tree.kernel.get_or_init(|| Box::new(session.notifier()));
         server.spinner.start(&session)?;
         Ok(Self { session, server })
     }

@@ -1,4 +1,4 @@
-//! Tells the kernel what writing has outdated in files that are open.
+//! Tells the kernel what writing has outdated in files that it knows, and hands it small ones.
 //!
 //! Each request sends its own notices before it is answered, so none can be left for another.
 
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fuser::{INodeNo, Notifier};
 
-use crate::mount::tree::{Inode, Outdated, Wait};
+use crate::mount::tree::{Inode, Kernel, Outdated, Wait};
 
 /// How long a request waits if the pages may be waiting for its own answer.
 const TIMEOUT: Duration = Duration::from_millis(500);
@@ -22,7 +22,17 @@ fn drop_pages(kernel: &Notifier, pages: Vec<(Inode, Range<u64>)>) {
     }
 }
 
-pub fn invalidate(kernel: &Notifier, outdated: Outdated, wait: Wait) {
+impl Kernel for Notifier {
+    fn invalidate(&self, outdated: Outdated, wait: Wait) {
+        invalidate(self, outdated, wait);
+    }
+
+    fn store(&self, ino: Inode, bytes: &[u8]) -> bool {
+        Notifier::store(self, INodeNo(ino.0), 0, bytes).is_ok()
+    }
+}
+
+fn invalidate(kernel: &Notifier, outdated: Outdated, wait: Wait) {
     let mut pages = Vec::new();
     for (ino, bytes) in outdated {
         // A negative offset drops only the attributes, which never waits.

@@ -14,19 +14,9 @@ pub const TTL: Duration = Duration::from_secs(1);
 
 pub fn errno(error: &Error) -> Errno {
     match error.kind {
-        Kind::Damaged | Kind::Io => Errno::EIO,
-        Kind::Stale | Kind::Superseded => Errno::ESTALE,
-        Kind::Invalid => Errno::EINVAL,
-        Kind::NotFound => Errno::ENOENT,
-        Kind::Busy => Errno::EBUSY,
-        Kind::ReadOnly => Errno::EROFS,
-        Kind::Forbidden => Errno::EPERM,
-        Kind::Denied => Errno::EACCES,
-        Kind::Exists => Errno::EEXIST,
-        Kind::TooBig => Errno::EFBIG,
         // To the kernel, ENOSYS would mean "never ask again".
         Kind::Os(libc::ENOSYS) => Errno::EIO,
-        Kind::Os(errno) => Errno::from_i32(errno),
+        kind => Errno::from_i32(kind.errno()),
     }
 }
 

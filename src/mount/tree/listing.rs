@@ -95,7 +95,8 @@ impl Listing {
                 other => other?,
             };
             let Some((kind, attr)) = entry else { continue };
-            let attr = Attr { name_may_be_cached: may_cache && (attr.is_dir || is_costly), ..attr };
+            let is_worth_caching = attr.name_may_be_cached || attr.is_dir || is_costly;
+            let attr = Attr { name_may_be_cached: may_cache && is_worth_caching, ..attr };
             let attr = tree.nodes.remember(node, name, kind, attr, state.changes);
             if !take(name, &attr, next) {
                 tree.forget(attr.ino, 1);

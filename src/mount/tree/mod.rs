@@ -25,7 +25,7 @@ pub use handles::HandleNo;
 pub use kinds::{Caching, Requester};
 pub use node::{Attr, Inode, ROOT, ReadPattern};
 pub use open_file::{OpenFile, OpenMode};
-pub use outdated::{Outdated, Wait};
+pub use outdated::{Kernel, Outdated, Wait};
 pub use status::Status;
 pub use tree::{Opened, Tree, TreeOptions};
 

@@ -3,7 +3,7 @@
 //! Its number is a hash of its path and, for a file, its version, so it lasts as long as they do
 //! however often the kernel forgets it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -76,6 +76,8 @@ pub struct Node {
     pub name: Box<OsStr>,
     pub kind: NodeKind,
     pub last_seen: Mutex<LastSeen>,
+    /// Held while it is opened, so that one opener's pages never overwrite another's.
+    pub opening: Mutex<()>,
     /// Whether its name has gone to another inode, and only those who have it open are left.
     is_retired: AtomicBool,
 }
@@ -106,7 +108,15 @@ impl Node {
         let (changes, cached, dataset, pattern) = Default::default();
         let last_seen = Mutex::new(LastSeen { attr, changes, cached, dataset, pattern });
         let (parent, is_retired) = (parent.cloned(), AtomicBool::new(false));
-        Arc::new(Self { ino: attr.ino, parent, name: name.into(), kind, last_seen, is_retired })
+        Arc::new(Self {
+            ino: attr.ino,
+            parent,
+            name: name.into(),
+            kind,
+            last_seen,
+            opening: Mutex::new(()),
+            is_retired,
+        })
     }
 
     pub fn attr(&self) -> Attr {
@@ -165,17 +175,31 @@ impl Node {
 }
 
 /// The nodes that the kernel knows, with how many times it was told of each.
-pub struct NodeTable(Mutex<HashMap<Inode, (Arc<Node>, u64)>>);
+pub struct NodeTable(Mutex<Nodes>);
+
+struct Nodes {
+    all: HashMap<Inode, (Arc<Node>, u64)>,
+    /// The files, by the short form of their version.
+    files: BTreeSet<(u64, Inode)>,
+}
 
 impl NodeTable {
     pub fn new(attr: Attr) -> Self {
         let kind = NodeKind::Directory(Address::default());
         let root = Node::new(None, "".as_ref(), kind, Attr { ino: ROOT, ..attr });
-        Self(Mutex::new(HashMap::from([(ROOT, (root, u64::MAX / 2))])))
+        let all = HashMap::from([(ROOT, (root, u64::MAX / 2))]);
+        Self(Mutex::new(Nodes { all, files: BTreeSet::new() }))
+    }
+
+    /// The files of a CDF, by whatever path.
+    pub fn of_cdf(&self, lineage: Id) -> Vec<Arc<Node>> {
+        let (nodes, key) = (self.0.lock(), lineage.short());
+        let files = nodes.files.range((key, Inode(0))..=(key, Inode(u64::MAX)));
+        files.map(|(_, ino)| nodes.all[ino].0.clone()).collect()
     }
 
     pub fn get(&self, ino: Inode) -> Result<Arc<Node>> {
-        let node = self.0.lock().get(&ino).map(|(node, _)| node.clone());
+        let node = self.0.lock().all.get(&ino).map(|(node, _)| node.clone());
         node.ok_or_else(|| error!(Stale, "the file is gone"))
     }
 
@@ -205,12 +229,17 @@ impl NodeTable {
         let mut nodes = self.0.lock();
         // The top bit stays clear for programs that take inode numbers for signed.
         let number = |id: Id| Inode(id.short() >> 1).max(ROOT);
-        while nodes.get(&number(id)).is_some_and(|(node, _)| !is_it(node)) {
+        while nodes.all.get(&number(id)).is_some_and(|(node, _)| !is_it(node)) {
             id = id.with(());
         }
         let attr = Attr { ino: number(id), ..attr };
-        let (node, count) =
-            nodes.entry(attr.ino).or_insert_with(|| (Node::new(Some(parent), name, kind, attr), 0));
+        if let NodeKind::File(version) = kind {
+            nodes.files.insert((version.short(), attr.ino));
+        }
+        let (node, count) = nodes
+            .all
+            .entry(attr.ino)
+            .or_insert_with(|| (Node::new(Some(parent), name, kind, attr), 0));
         *count += 1;
         let mut last_seen = node.last_seen.lock();
         (last_seen.attr, last_seen.changes) = (attr, changes);
@@ -219,14 +248,16 @@ impl NodeTable {
 
     pub fn forget(&self, ino: Inode, count: u64) {
         let mut nodes = self.0.lock();
-        if let Some((_, left)) = nodes.get_mut(&ino) {
-            *left = left.saturating_sub(count);
-            if *left == 0 {
-                // The node, and any scratch file that it keeps, is freed outside the lock.
-                let gone = nodes.remove(&ino);
-                drop(nodes);
-                drop(gone);
-            }
+        let Some((_, left)) = nodes.all.get_mut(&ino) else { return };
+        *left = left.saturating_sub(count);
+        if *left > 0 {
+            return;
         }
+        let (gone, _) = nodes.all.remove(&ino).expect("it has just been found");
+        if let Some(version) = gone.version() {
+            nodes.files.remove(&(version.short(), ino));
+        }
+        // The node, and any scratch file that it keeps, is freed outside the lock.
+        drop(nodes);
     }
 }

@@ -47,7 +47,19 @@ pub enum Shown {
     Held(ContentRef),
     /// A file of a CDF, which shows what is written and saved.
     Following(Follower<ContentRef>),
+    /// Both: each save hands it its new bytes.
+    HeldFollowing(Follower<ContentRef>),
     Scratch(Arc<Scratch>),
+}
+
+impl Shown {
+    pub fn held(&self) -> Option<ContentRef> {
+        match self {
+            Self::Held(content) => Some(content.clone()),
+            Self::HeldFollowing(follower) => Some(follower.last()),
+            _ => None,
+        }
+    }
 }
 
 pub struct OpenFile {
@@ -142,6 +154,13 @@ impl OpenFile {
         let chunks = match &self.shown {
             Shown::Fixed(content) | Shown::Held(content) => self.chunks_of(tree, content, read)?,
             Shown::Following(follower) => self.follow(tree, follower, read)?,
+            // The kernel reports no failure at its close, so it goes on with what it has.
+            Shown::HeldFollowing(follower) => match self.follow(tree, follower, read) {
+                Err(_) if !self.would_fill_for_others(read) => {
+                    self.chunks_of(tree, &follower.last(), read)?
+                }
+                other => other?,
+            },
             Shown::Scratch(scratch) => scratch.read(read)?,
         };
         if !matches!(self.node.kind, NodeKind::Status) {
@@ -175,10 +194,26 @@ impl OpenFile {
             self.node.last_seen.lock().cached = None;
             return Ok(chunks);
         }
-        let would_fill_for_others =
-            self.is_frozen() && read.fills.is_some() && !self.node.is_retired();
-        ensure!(!would_fill_for_others, Stale, "the file has been written anew; open it again");
+        ensure!(
+            !self.would_fill_for_others(read),
+            Stale,
+            "the file has been written anew; open it again"
+        );
         follower.with(|old, new| self.after_save(tree, old, new), read_stored)
+    }
+
+    /// Whether old bytes would go into a page cache that shows the new ones.
+    fn would_fill_for_others(&self, read: &Read) -> bool {
+        self.is_frozen() && read.fills.is_some() && !self.node.is_retired()
+    }
+
+    /// After a save. If the new bytes cannot be held, it stays with the old ones.
+    pub(super) fn hold_again(&self, tree: &Tree) {
+        let Shown::HeldFollowing(follower) = &self.shown else { return };
+        let remake = |old: &Snapshot, new: &Arc<Snapshot>| self.after_save(tree, old, new);
+        if follower.with(remake, |_| Ok(())).is_err() {
+            rewrite::freeze(tree, self);
+        }
     }
 
     /// The file as our saves have left it, unless it is to stay as it was.
@@ -202,7 +237,12 @@ impl OpenFile {
         }
         let content = file.open()?;
         tree.writes.rules().seen.note_read(new.path(), &self.node.name, &content);
-        Ok(Some(content))
+        if !matches!(self.shown, Shown::HeldFollowing(_)) {
+            return Ok(Some(content));
+        }
+        let held = tree.holder.hold(&content)?;
+        ensure!(held.is_some(), TooBig, "the cache has no room to hold the file");
+        Ok(held)
     }
 }
 

@@ -9,7 +9,7 @@ use super::rewrite;
 use super::tree::Tree;
 use crate::base::{Error, error};
 use crate::file::Rewrite;
-use crate::mount::write::{EVERYTHING, Effects, Opener, Saved, save_affects};
+use crate::mount::write::{EVERYTHING, Effects, Opener, Saved, save_affects, show_same_values};
 
 /// The inodes whose attributes the kernel must forget, with the bytes that it must forget too.
 pub type Outdated = BTreeMap<Inode, Option<Range<u64>>>;
@@ -23,10 +23,18 @@ pub enum Wait {
     Not,
 }
 
-/// Changed pages of memory maps are written back first, so call it with no lock held.
+/// What a mount lets the tree do to the kernel's caches.
+pub trait Kernel: Send + Sync {
+    /// Changed pages of memory maps are written back first, so call it with no lock held.
+    fn invalidate(&self, outdated: Outdated, wait: Wait);
+
+    /// Puts all of a file's bytes into the page cache, and says whether that has worked.
+    fn store(&self, ino: Inode, bytes: &[u8]) -> bool;
+}
+
 pub fn invalidate(tree: &Tree, outdated: Outdated, wait: Wait) {
-    if let Some(invalidate) = tree.kernel.get() {
-        invalidate(outdated, wait);
+    if let Some(kernel) = tree.kernel.get() {
+        kernel.invalidate(outdated, wait);
     }
 }
 
@@ -61,6 +69,13 @@ fn note_save(tree: &Tree, Saved { rewrite, opener }: &Saved) {
     if *rewrite == Rewrite::Whole {
         rewrite::after_save(tree, opener.lineage(), opener.name());
     }
+    for file in tree.open_files.all() {
+        let is_affected =
+            *file.node.name == *opener.name() || save_affects(opener.name(), &file.node.name);
+        if is_affected && file.node.lineage() == Some(opener.lineage()) {
+            file.hold_again(tree);
+        }
+    }
     tree.events.saves.fetch_add(1, Relaxed);
     let declaration = opener.path.with_extension("json");
     if tree.scratches.remove(&declaration).is_some() {
@@ -69,7 +84,7 @@ fn note_save(tree: &Tree, Saved { rewrite, opener }: &Saved) {
     }
 }
 
-/// Files that are not open need nothing: their next `open` decides what the kernel may keep.
+/// Files that are not open need at most a new size: their next `open` decides what else is kept.
 fn outdated_by(tree: &Tree, effects: &Effects, own: &Node) -> Outdated {
     let (handles, mut outdated) = (tree.open_files.all(), Outdated::new());
     for node in handles.iter().map(|handle| &*handle.node).chain([own]) {
@@ -84,6 +99,11 @@ fn outdated_by(tree: &Tree, effects: &Effects, own: &Node) -> Outdated {
         }
     }
     for file in &effects.outdated {
+        for node in tree.nodes.of_cdf(file.lineage) {
+            if show_same_values(&file.name, &node.name) && node.attr().name_may_be_cached {
+                add(&mut outdated, node.ino, None);
+            }
+        }
         for cache in &file.caches {
             add(&mut outdated, Inode(cache.0), Some(file.bytes.clone()));
         }

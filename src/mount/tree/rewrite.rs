@@ -32,18 +32,16 @@ fn readers(tree: &Tree, lineage: Id, is_wanted: impl Fn(&OpenFile) -> bool) -> V
 }
 
 /// An inode that a writer has open cannot be retired.
-fn retire_unless_written(tree: &Tree, node: &Node) {
+pub fn freeze(tree: &Tree, reader: &OpenFile) {
+    reader.freeze();
     let files = tree.open_files.all();
-    if !files.iter().any(|file| file.mode.write && file.node.ino == node.ino) {
-        node.retire();
+    if !files.iter().any(|file| file.mode.write && file.node.ino == reader.node.ino) {
+        reader.node.retire();
     }
 }
 
-fn freeze(tree: &Tree, readers: &[Arc<OpenFile>]) {
-    for reader in readers {
-        reader.freeze();
-        retire_unless_written(tree, &reader.node);
-    }
+fn freeze_all(tree: &Tree, readers: &[Arc<OpenFile>]) {
+    readers.iter().for_each(|reader| freeze(tree, reader));
 }
 
 fn lasting_readers(tree: &Tree, lineage: Id, name: &OsStr) -> Vec<Arc<OpenFile>> {
@@ -59,7 +57,7 @@ fn lasting_readers(tree: &Tree, lineage: Id, name: &OsStr) -> Vec<Arc<OpenFile>>
 
 /// Call it before a file is emptied or renamed over.
 pub fn freeze_readers(tree: &Tree, lineage: Id, name: &OsStr) {
-    freeze(tree, &lasting_readers(tree, lineage, name));
+    freeze_all(tree, &lasting_readers(tree, lineage, name));
 }
 
 /// Call it before an open with O_TRUNC. ESTALE has the kernel find the new inode, and open that.
@@ -69,12 +67,12 @@ pub fn before_open(tree: &Tree, thread: Option<u32>, node: &Node) -> Result<()> 
     let (own, others): (Vec<_>, Vec<_>) = lasting_readers(tree, lineage, &node.name)
         .into_iter()
         .partition(|reader| reader.node.ino == node.ino);
-    freeze(tree, &others);
+    freeze_all(tree, &others);
     let Some(thread) = first_try else {
         own.iter().for_each(|reader| reader.freeze());
         return Ok(());
     };
-    freeze(tree, &own);
+    freeze_all(tree, &own);
     if !node.is_retired() {
         return Ok(());
     }
@@ -89,5 +87,5 @@ pub fn after_save(tree: &Tree, lineage: Id, name: &OsStr) {
         let is_same_file = *file.node.name == *name;
         if is_same_file { !file.has_seen_draft } else { show_same_values(name, &file.node.name) }
     };
-    freeze(tree, &readers(tree, lineage, is_left_behind));
+    freeze_all(tree, &readers(tree, lineage, is_left_behind));
 }

@@ -11,11 +11,11 @@ use super::kinds::{self, Caching, Layouts, Requester, Visit};
 use super::listing::Listing;
 use super::node::{Attr, Inode, Node, NodeKind, NodeTable, ROOT, ReadPattern};
 use super::open_file::{OpenFile, OpenMode, Shown};
-use super::outdated::{Outdated, Wait, invalidate, with_effects};
+use super::outdated::{Kernel, Wait, invalidate, with_effects};
 use super::rewrite::{self, Retries};
 use super::status::Status;
 use crate::base::{Error, Result, ensure, error};
-use crate::cache::{Cache, Holder, Memory, Weigh};
+use crate::cache::{Cache, ContentRef, Holder, Memory, Weigh};
 use crate::dataset::Dataset;
 use crate::edit::Editor;
 use crate::edit::parse::{Resize, Rules};
@@ -28,6 +28,9 @@ use crate::mount::write::{
 use crate::reader::in_mount::STATUS;
 use crate::reader::{Reader, asks_for_view};
 use crate::store::{Archive, Caller, Rights};
+
+/// Up to this size, a second copy in the page cache costs less than the requests that it saves.
+const MAX_STORED: u64 = 128 << 10;
 
 #[derive(Clone, Default)]
 pub struct TreeOptions {
@@ -51,8 +54,8 @@ pub struct Tree {
     pub(super) layouts: Layouts,
     pub(super) walks: Walks,
     pub(super) holder: Holder,
-    /// Has the kernel forget what it has cached. It is empty until there is a mount.
-    pub kernel: OnceLock<Box<dyn Fn(Outdated, Wait) + Send + Sync>>,
+    /// Empty until there is a mount.
+    pub kernel: OnceLock<Box<dyn Kernel>>,
     pub events: Events,
 }
 
@@ -129,7 +132,9 @@ impl Tree {
             Err(error) if error.is_missing() => return Err(absence(visit, name, error)),
             other => other?,
         };
-        let attr = Attr { name_may_be_cached: attr.is_dir && visit.may_cache_names(), ..attr };
+        let name_may_be_cached =
+            if attr.is_dir { visit.may_cache_names() } else { attr.name_may_be_cached };
+        let attr = Attr { name_may_be_cached, ..attr };
         Ok(self.nodes.remember(&parent, name, kind, attr, changes))
     }
 
@@ -141,6 +146,10 @@ impl Tree {
     /// An open file of a version that is gone keeps the attributes that it had.
     pub fn attr(&self, caller: &Caller, ino: Inode) -> Result<Attr> {
         let node = self.nodes.get(ino)?;
+        // Under a cached name, no lookup has waited for this.
+        if let Some(lineage) = node.lineage().filter(|_| node.attr().name_may_be_cached) {
+            self.writes.await_releases(lineage, &node.name);
+        }
         // In this order, so that a save which has just ended a stage is counted.
         let (written, changes) = (self.written_size(&node), self.writes.change_count());
         if let Some(written) = written {
@@ -196,8 +205,9 @@ impl Tree {
         mode: OpenMode,
     ) -> Result<Opened> {
         let (who @ Requester { caller, .. }, node) = (who.into(), self.nodes.get(ino)?);
+        let _opening = node.opening.lock();
         ensure!(!node.is_retired(), Stale, "the file has been written anew");
-        let (shown, caching, writer) = match &node.kind {
+        let (shown, mut caching, writer) = match &node.kind {
             NodeKind::Directory(_) => return Err(nix::errno::Errno::EISDIR.into()),
             NodeKind::Status => {
                 ensure!(!mode.write, Denied, "the status cannot be written");
@@ -214,10 +224,30 @@ impl Tree {
                 (shown, caching, mode.write.then(open_writer).transpose()?)
             }
         };
-        let pattern = if mode.write { ReadPattern::Bulk } else { node.last_seen.lock().pattern };
-        let is_infallible = matches!(shown, Shown::Held(_));
-        let handle = self.open_files.add(OpenFile::new(self, node, caller, mode, shown, writer));
-        Ok(Opened { handle, caching, pattern, is_infallible })
+        let mut pattern =
+            if mode.write { ReadPattern::Bulk } else { node.last_seen.lock().pattern };
+        let held = shown.held();
+        let handle =
+            self.open_files.add(OpenFile::new(self, node.clone(), caller, mode, shown, writer));
+        if let Some(content) = &held
+            && self.fill_page_cache(&node, content, caching)
+        {
+            (caching, pattern) = (Caching::Keep, ReadPattern::Piecemeal);
+        }
+        Ok(Opened { handle, caching, pattern, is_infallible: held.is_some() })
+    }
+
+    /// Hands a small file to the kernel, which then needs no read. Says whether it has it now.
+    fn fill_page_cache(&self, node: &Node, content: &ContentRef, caching: Caching) -> bool {
+        let Some(kernel) = self.kernel.get() else { return false };
+        let size = content.size();
+        if node.attr().size != size {
+            // A save has overtaken the reply to its lookup.
+            kernel.invalidate([(node.ino, None)].into(), Wait::Not);
+            return false;
+        }
+        let store = || content.to_vec(0..size).is_ok_and(|bytes| kernel.store(node.ino, &bytes));
+        size <= MAX_STORED && (caching == Caching::Keep || store())
     }
 
     fn open_writer(

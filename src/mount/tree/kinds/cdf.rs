@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::source::subdirectory;
-use super::{Caching, Child, DirectoryKind, Visit, caching_of};
+use super::{Caching, Child, DirectoryKind, SMALL_FILE, Visit, caching_of};
 use crate::base::{Id, Result, ensure, error};
 use crate::cache::{ContentRef, Memory};
 use crate::dataset::{Dataset, stems};
 use crate::edit::parse::WriteTarget;
 use crate::edit::why_read_only;
 use crate::file::{Follower, Snapshot};
-use crate::formats::flat;
+use crate::formats::{Meaning, flat};
 use crate::mount::tree::Tree;
 use crate::mount::tree::node::{Attr, Node, NodeKind};
 use crate::mount::tree::open_file::{OpenMode, Shown};
@@ -77,13 +77,25 @@ impl CdfDirectory {
         }
     }
 
-    /// A file that can be saved follows our saves, and so may come to have values that fail.
-    fn follower(&self, visit: Visit, name: &OsStr, content: &ContentRef) -> Result<Option<Shown>> {
+    /// A file that can be saved follows our saves. One without writers is held too, if it is small.
+    fn shown(
+        &self,
+        visit: Visit,
+        name: &OsStr,
+        content: ContentRef,
+        is_settled: bool,
+    ) -> Result<Shown> {
         let is_writable = !visit.tree.editor.options.read_only;
-        let Some(snapshot) = self.savable()?.filter(|_| is_writable) else { return Ok(None) };
-        visit.tree.writes.rules().seen.note_read(snapshot.path(), name, content);
-        let follower = Follower::new(visit.who.caller, snapshot.clone(), content.clone());
-        Ok(Some(Shown::Following(follower)))
+        let Some(snapshot) = self.savable()?.filter(|_| is_writable) else {
+            return if is_settled { visit.fixed(content) } else { Ok(Shown::Fixed(content)) };
+        };
+        visit.tree.writes.rules().seen.note_read(snapshot.path(), name, &content);
+        let follower = |content| Follower::new(visit.who.caller, snapshot.clone(), content);
+        let held = if is_settled { visit.held(&content)? } else { None };
+        Ok(match held {
+            Some(held) => Shown::HeldFollowing(follower(held)),
+            None => Shown::Following(follower(content)),
+        })
     }
 }
 
@@ -107,7 +119,11 @@ impl DirectoryKind for CdfDirectory {
             return Ok((kind, Attr { mtime: written.modified, ..attr }));
         }
         if let Some(file) = name.to_str().map(|name| folder.file(name)).transpose()?.flatten() {
-            return self.file_child(file.size()?);
+            let (kind, attr) = self.file_child(file.size()?)?;
+            // A lookup is a large share of reading a small variable, and `open` checks again.
+            let has_values = file.meaning().and_then(Meaning::values_of).is_some();
+            let name_may_be_cached = has_values && attr.size <= SMALL_FILE && !tree.confined;
+            return Ok((kind, Attr { name_may_be_cached, ..attr }));
         }
         if let Some(scratch) = tree.scratches.get(&visit.node.path().join(name)) {
             let written = scratch.size();
@@ -141,11 +157,7 @@ impl DirectoryKind for CdfDirectory {
         if is_settled {
             self.note_walk(visit, &node.name);
         }
-        let shown = match self.follower(visit, &node.name, &content)? {
-            Some(following) => following,
-            None if is_settled => visit.fixed(content)?,
-            None => Shown::Fixed(content),
-        };
+        let shown = self.shown(visit, &node.name, content, is_settled)?;
         Ok((shown, caching_of(node, is_settled.then_some(self.dataset().id))))
     }
 

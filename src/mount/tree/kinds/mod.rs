@@ -27,6 +27,10 @@ use crate::store::Caller;
 /// The buffer of a C `FILE`.
 const STDIO_BLOCK: u64 = 8192;
 
+/// A file up to this size is decoded when it is opened. That is one piece, so it costs little that
+/// a partial read would not.
+const SMALL_FILE: u64 = 256 << 10;
+
 #[derive(Clone, Copy)]
 pub struct Requester<'a> {
     pub caller: &'a Caller,
@@ -137,13 +141,22 @@ impl Visit<'_> {
         !self.tree.confined || self.enter().is_ok_and(is_public)
     }
 
-    /// Readies a file whose bytes cannot change. A small one is decoded at once.
-    fn fixed(self, content: ContentRef) -> Result<Shown> {
-        match self.tree.holder.hold(&content) {
-            Ok(Some(held)) => return Ok(Shown::Held(held)),
+    /// A small file, all in memory.
+    fn held(self, content: &ContentRef) -> Result<Option<ContentRef>> {
+        if content.size() > SMALL_FILE {
+            return Ok(None);
+        }
+        match self.tree.holder.hold(content) {
             // Damage is left for the read that meets it.
-            Err(error) if !error.is_damage() => return Err(error),
-            _ => {}
+            Err(error) if error.is_damage() => Ok(None),
+            other => other,
+        }
+    }
+
+    /// Readies a file whose bytes cannot change.
+    fn fixed(self, content: ContentRef) -> Result<Shown> {
+        if let Some(held) = self.held(&content)? {
+            return Ok(Shown::Held(held));
         }
         // `np.fromfile` finds a file's size with `fseek`, which reads any partial last block while
         // Python's other threads are locked out. They should not wait for the network.
