@@ -6,10 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import cdffs
 import numpy as np
 import pycdfpp
-
-import cdffs
 
 from .files import MISSIONS
 from .harness import Bench, Cost, race_table

@@ -1,6 +1,5 @@
 """What a read costs in requests and system calls, which do not depend on timing."""
 
-import errno
 import mmap
 import os
 import re
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 
 from support import build, mounts
-from support.checks import assert_equal, fails_with
+from support.checks import assert_equal
 from support.mirror import mirrored
 
 SMALL, BIG = build.field(100), build.field(100_000)
@@ -33,10 +32,10 @@ def counter(point, name):
 def traced(archive, tmp_path):
     """Runs `work` on a new mount. Returns the FUSE requests, and the calls made on a.cdf."""
 
-    def trace(work):
+    def trace(work, *options):
         log = tmp_path / "trace"
         strace = ["strace", "-ff", "-y", "-x", "-s", "8", "-o", log]
-        with mounts.mounted(archive, "--read-only", wrapper=strace) as point:
+        with mounts.mounted(archive, *options, wrapper=strace) as point:
             work(point)
         text = "".join(path.read_text() for path in tmp_path.glob("trace.*"))
         for path in tmp_path.glob("trace.*"):
@@ -49,26 +48,26 @@ def traced(archive, tmp_path):
 
 
 @pytest.mark.needs("strace")
-def test_twenty_small_variables_cost_one_open_few_reads_and_four_requests_each(archive, traced):
+@pytest.mark.parametrize("options", [(), ("--read-only",)], ids=["writable", "read-only"])
+def test_twenty_small_variables_cost_one_open_few_reads_and_three_requests_each(
+    archive, traced, options
+):
     series(archive / "a.cdf", SMALL, count=20)
 
     def read_all(point):
         for number in range(20):
-            assert_equal(np.fromfile(point / f"a.cdf/B{number}.bin", "<f4"), SMALL.ravel())
+            for _ in range(2):
+                assert_equal(np.fromfile(point / f"a.cdf/B{number}.bin", "<f4"), SMALL.ravel())
 
-    idle, _ = traced(lambda _: None)
-    requests, calls = traced(read_all)
+    idle, _ = traced(lambda _: None, *options)
+    requests, calls = traced(read_all, *options)
     del requests[None]
     requests.subtract(idle)
-    assert (requests["open"], requests["flush"]) == (20, 0)
+    assert (requests["open"], requests["flush"]) == (40, 0)
     # The rest are the directory's, and the status that `unmount` reads.
-    assert (requests["read"] // 20, requests["lookup"] // 20, requests["getattr"] // 20) == (
-        1,
-        1,
-        0,
-    )
+    assert [requests[name] // 20 for name in ("read", "lookup", "getattr")] == [0, 1, 0]
     assert calls["openat"] == 1
-    assert calls["pread64"] <= 5 + 20 * 3
+    assert calls["pread64"] <= 5 + 40 * 3
 
 
 def through_a_map(path):
@@ -98,25 +97,38 @@ def test_a_piecemeal_reader_who_comes_back_is_served_by_the_kernel(archive, moun
     assert read(path) == (BIG + 2).tobytes()
 
 
-def test_a_small_file_of_a_read_only_mount_reads_whole_whatever_happens(archive, mount):
+@pytest.mark.parametrize("options", [(), ("--read-only",)], ids=["writable", "read-only"])
+def test_a_small_file_reads_whole_whatever_happens(archive, mount, options):
     source = series(archive / "a.cdf", SMALL)
-    with (mount("--read-only") / "a.cdf/B0.bin").open("rb", buffering=0) as file:
+    with (mount(*options) / "a.cdf/B0.bin").open("rb", buffering=0) as file:
         os.truncate(source, 100)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         assert os.pread(file.fileno(), 2000, 0) == SMALL.tobytes()
 
 
-def test_a_small_file_that_has_grown_still_reports_a_failed_read_at_close(archive, mount):
+@pytest.mark.parametrize("cache", ["64M", "2M"])
+def test_a_small_file_that_grows_is_handed_its_new_bytes(archive, mount, cache):
+    """No close reports its failures, so none of its reads may fail while the cache can hold it."""
     source = series(archive / "a.cdf", SMALL)
-    path = mount() / "a.cdf/B0.bin"
-    reader = os.open(path, os.O_RDONLY)
-    with path.open("ab") as file:
-        file.write(BIG.tobytes())
-    assert os.pread(reader, 12, SMALL.nbytes) == BIG[0].tobytes()
-    os.truncate(source, 100)
-    with fails_with(errno.ESTALE):
-        os.pread(reader, 12, BIG.nbytes)
-    with fails_with(errno.ESTALE):
-        os.close(reader)
+    path = mount("--cache-size", cache) / "a.cdf/B0.bin"
+    with path.open("rb", buffering=0) as reader:
+        with path.open("ab") as file:
+            file.write(BIG.tobytes())
+        if cache == "64M":
+            os.truncate(source, 100)
+        assert reader.read() == np.concatenate([SMALL, BIG]).tobytes()
+
+
+def test_a_cached_name_has_its_new_size_after_a_save_by_any_path(archive, mount):
+    series(archive / "a.cdf", SMALL)
+    (archive / "link.cdf").symlink_to("a.cdf")
+    point = mount()
+    paths = [point / name for name in ("a.cdf/B0.bin", "a.cdf/B0.npy", "link.cdf/B0.bin")]
+    before = [len(path.read_bytes()) for path in paths]
+    with paths[0].open("ab") as file:
+        file.write(SMALL[0].tobytes())
+    assert [path.stat().st_size for path in paths] == [size + 12 for size in before]
+    assert_equal(np.load(paths[1]), np.concatenate([SMALL, SMALL[:1]]))
 
 
 @pytest.mark.parametrize("order", [sorted, list], ids=["sorted", "as-listed"])

@@ -207,12 +207,14 @@ impl OpenFile {
         self.is_frozen() && read.fills.is_some() && !self.node.is_retired()
     }
 
-    /// After a save. If the new bytes cannot be held, it stays with the old ones.
+    /// After a save, while the new bytes and their size can still be had.
     pub(super) fn hold_again(&self, tree: &Tree) {
         let Shown::HeldFollowing(follower) = &self.shown else { return };
         let remake = |old: &Snapshot, new: &Arc<Snapshot>| self.after_save(tree, old, new);
-        if follower.with(remake, |_| Ok(())).is_err() {
-            rewrite::freeze(tree, self);
+        if let Ok(size) = follower.with(remake, |content| Ok(content.size()))
+            && !self.is_frozen()
+        {
+            self.node.last_seen.lock().attr.size = size;
         }
     }
 
@@ -240,9 +242,8 @@ impl OpenFile {
         if !matches!(self.shown, Shown::HeldFollowing(_)) {
             return Ok(Some(content));
         }
-        let held = tree.holder.hold(&content)?;
-        ensure!(held.is_some(), TooBig, "the cache has no room to hold the file");
-        Ok(held)
+        // One that has outgrown the budget goes on as any other, except that its close cannot fail.
+        Ok(Some(tree.holder.hold(&content)?.unwrap_or(content)))
     }
 }
 

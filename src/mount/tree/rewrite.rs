@@ -32,7 +32,7 @@ fn readers(tree: &Tree, lineage: Id, is_wanted: impl Fn(&OpenFile) -> bool) -> V
 }
 
 /// An inode that a writer has open cannot be retired.
-pub fn freeze(tree: &Tree, reader: &OpenFile) {
+fn freeze(tree: &Tree, reader: &OpenFile) {
     reader.freeze();
     let files = tree.open_files.all();
     if !files.iter().any(|file| file.mode.write && file.node.ino == reader.node.ino) {

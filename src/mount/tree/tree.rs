@@ -247,7 +247,11 @@ impl Tree {
             return false;
         }
         let store = || content.to_vec(0..size).is_ok_and(|bytes| kernel.store(node.ino, &bytes));
-        size <= MAX_STORED && (caching == Caching::Keep || store())
+        let is_stored = size <= MAX_STORED && (caching == Caching::Keep || store());
+        if is_stored && caching != Caching::Keep {
+            self.events.count_read(size);
+        }
+        is_stored
     }
 
     fn open_writer(
