@@ -24,3 +24,6 @@ pub const SCRATCH_FILES: usize = 1024;
 pub const CSV_COLUMNS: u64 = 1 << 20;
 pub const CSV_LINE_BYTES: u64 = 32 << 20;
 pub const PLOT_COMPONENTS: u64 = 1 << 20;
+pub const GRID_COMPONENTS: u64 = 1 << 20;
+/// `@linear` holds 80 records around each time.
+pub const LINEAR_COMPONENTS: u64 = 1 << 16;

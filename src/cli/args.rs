@@ -22,12 +22,12 @@ use super::mounting::{EditedCdf, Mount, mount_helper};
 #[command(
     name = "cdffs",
     version,
-    after_help = "\
+    after_help = views_and("\
 Examples:
   cdffs info archive/
   cdffs mount archive/ /mnt/cdf
   python3 -c 'import numpy; print(numpy.load(\"/mnt/cdf/a.cdf/B.npy\"))'
-  cdffs unmount /mnt/cdf"
+  cdffs unmount /mnt/cdf")
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -74,11 +74,11 @@ Example:
     Check(Check),
 
     /// Show what is in a CDF, a view or an archive, and the paths to try next
-    #[command(after_help = "\
+    #[command(after_help = views_and("\
 Examples:
   cdffs info archive/
   cdffs info archive/a.cdf
-  cdffs info --json archive/@merged/mms1_fgm_srvy_l2/@2019-03 | jq .warnings")]
+  cdffs info --json archive/@merged/mms1_fgm_srvy_l2/@2019-03 | jq .warnings"))]
     Info(Info),
 
     /// Write a CDF or a view as one CDF or one CSV table
@@ -129,6 +129,16 @@ pub enum Generated {
     Bash,
     Zsh,
     Fish,
+}
+
+/// The table of views, and then some examples.
+fn views_and(examples: &str) -> String {
+    let merged = ("DIR/@merged/NAME", "all the files of one dataset below DIR, joined in time");
+    let rows = std::iter::once(merged).chain(crate::reader::VIEWS);
+    let rows: String = rows.map(|(name, meaning)| format!("  {name:18}{meaning}\n")).collect();
+    format!(
+        "Views, which follow a CDF or a merge in a path, and which ls does not list:\n{rows}\n{examples}"
+    )
 }
 
 /// The arguments after the program's name, with mount(8)'s turned into those of `mount`.

@@ -22,7 +22,7 @@ pub struct Export {
     /// A directory, a CDF or a URL, and then any path of its tree; or a path in a mount
     #[arg(value_name = "SOURCE[/PATH]")]
     source: PathBuf,
-    /// Where the files go; made if it is missing
+    /// Where the files go; made if it is missing. One file may get a name with its own suffix
     #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
     directory: PathBuf,
     /// Replace a Zarr store that is at DIR

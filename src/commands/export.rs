@@ -12,7 +12,7 @@ use crate::base::{Context, Result, ensure};
 use crate::cache::LookAhead;
 use crate::formats::ERROR_TXT;
 use crate::reader::{Contents, Directory, Target, shown_mode};
-use crate::store::Stat;
+use crate::store::{Stat, directory_of};
 
 const STEP_BYTES: u64 = 1 << 20;
 
@@ -31,7 +31,8 @@ pub enum ExportEvent<'a> {
 /// Begins a file that is to replace any at a path, with its source's mode.
 pub type Create<'a> = &'a dyn Fn(&Path, u16) -> Result<NewFile>;
 
-/// Copies a file into `to`, or else all that a directory holds. `from` is its name in messages.
+/// Copies a file into `to` or as `to`, or else all that a directory holds. `from` is its name in
+/// messages.
 pub fn export(
     top: &Target,
     from: &Path,
@@ -39,15 +40,27 @@ pub fn export(
     create: Create,
     tell: &dyn Fn(ExportEvent),
 ) -> Result<()> {
-    fs::create_dir_all(to).about(to.display())?;
-    let exporter = Exporter { destination: to.canonicalize()?, create, tell };
+    let is_new_name = top.file.as_ref().is_some_and(|name| is_name_for(name.as_ref(), to));
+    let directory = if is_new_name { directory_of(to) } else { to };
+    fs::create_dir_all(directory).about(directory.display())?;
+    let exporter = Exporter { destination: directory.canonicalize()?, create, tell };
     let Some(name) = &top.file else {
         return exporter.directory(&top.directory, from, to).about(from.display());
     };
     let contents = top.directory.contents(Some(name)).about(from.display())?;
     exporter.count(&contents, &name.to_string_lossy());
-    exporter.report(from, exporter.file(&top.directory, &contents, name, to));
+    let to = if is_new_name { to.into() } else { to.join(name) };
+    exporter.report(from, exporter.file(&top.directory, &contents, name, &to));
     Ok(())
+}
+
+/// Whether `to` is meant as the new name of a file, as `my.png` is for `B.png`.
+fn is_name_for(file: &Path, to: &Path) -> bool {
+    let Some((own, given)) = file.extension().zip(to.extension()) else { return false };
+    // The name of a Zarr chunk ends in a number.
+    let is_suffix = own.as_encoded_bytes().first().is_some_and(u8::is_ascii_alphabetic);
+    let is_directory = to.as_os_str().as_encoded_bytes().ends_with(b"/") || to.is_dir();
+    is_suffix && own.eq_ignore_ascii_case(given) && !is_directory
 }
 
 /// The mode that the mount would show for a directory and what is in it.
@@ -112,7 +125,7 @@ impl Exporter<'_> {
                     let array = Contents { folder, stat: contents.stat, snapshot: None };
                     self.dataset(directory, &array, &from, &to.join(name))
                 }
-                None => self.file(directory, contents, name.as_ref(), to),
+                None => self.file(directory, contents, name.as_ref(), &to.join(&name)),
             };
             self.report(&from, outcome);
         }
@@ -132,9 +145,9 @@ impl Exporter<'_> {
         name: &OsStr,
         to: &Path,
     ) -> Result<()> {
-        let (folder, to, text) = (&contents.folder, to.join(name), name.to_string_lossy());
+        let (folder, text) = (&contents.folder, name.to_string_lossy());
         let content = folder.file(&text)?.ok_or_else(|| folder.absence(&text))?.open()?;
-        let new = (self.create)(&to, mode_of(directory, &contents.stat))?;
+        let new = (self.create)(to, mode_of(directory, &contents.stat))?;
         let (ahead, mut chunks) = (LookAhead::default(), Vec::new());
         for step in steps(0..content.size(), STEP_BYTES) {
             ahead.note(directory.reader.files.cache(), &content, &step);

@@ -1,6 +1,6 @@
 //! Which variable holds the time of each record, by the rules in docs/views.md.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::schema::{VariableSchema, Variables};
 use super::tables::TableForm;
@@ -35,7 +35,7 @@ impl Variables {
             let (own, theirs) = (variable.records, times.records);
             let is_table = variable.is_coordinate && own == 1;
             let is_misfit = own != theirs && own > 0 && theirs > 0 && !is_table;
-            if !is_misfit || !holds_times(times) || times.is_virtual() {
+            if !is_misfit || !holds_times(times) || times.is_placeholder() {
                 return None;
             }
             let text = format!(
@@ -46,7 +46,7 @@ impl Variables {
             Some(Warning::about(&variable.name, text))
         };
         let lacks_axis =
-            |v: &&VariableSchema| v.record_varying && v.axis.is_none() && !v.is_virtual();
+            |v: &&VariableSchema| v.record_varying && v.axis.is_none() && !v.is_placeholder();
         self.iter().filter(lacks_axis).filter_map(misfit).collect()
     }
 
@@ -76,6 +76,8 @@ struct AxisRules<'a> {
     /// For each length, the only time variable that has it, or `None` if there are several.
     only_time: HashMap<u64, Option<usize>>,
     has_depend_time: bool,
+    /// For each virtual time that has values, the DEPEND_TIME that it stands beside.
+    twins: HashMap<usize, usize>,
     tables: Vec<Option<TableForm>>,
 }
 
@@ -102,6 +104,23 @@ fn holds_times(variable: &VariableSchema) -> bool {
     variable.is_time() || variable.unix_unit().is_some()
 }
 
+/// Each of THEMIS's virtual epochs says what some DEPEND_TIME does, which stays the axis.
+fn twins(variables: &Variables, pointers: &[TimePointers]) -> HashMap<usize, usize> {
+    let named: HashSet<usize> = pointers.iter().filter_map(|own| own.depend_time).collect();
+    let with_offsets = (0..variables.len()).filter_map(|epoch| {
+        let is_computed_time = variables[epoch].has_virtual_values && variables[epoch].is_time();
+        let seconds = variables.target(&variables[epoch], "COMPONENT_1")?;
+        (is_computed_time && named.contains(&seconds)).then_some((epoch, seconds))
+    });
+    let side_by_side = pointers.iter().filter_map(|own| own.depend_0.zip(own.depend_time));
+    let are_twins = |&(epoch, seconds): &(usize, usize)| {
+        variables[epoch].has_virtual_values
+            && !named.contains(&epoch)
+            && variables[epoch].records == variables[seconds].records
+    };
+    side_by_side.chain(with_offsets).filter(are_twins).collect()
+}
+
 /// `None` for a length that several of these variables have.
 fn only_of_each_length(
     variables: &Variables,
@@ -117,13 +136,19 @@ fn only_of_each_length(
 impl<'a> AxisRules<'a> {
     fn of(variables: &'a Variables, lengths: Lengths) -> Self {
         let indexes = 0..variables.len();
-        let pointers: Vec<_> =
+        let mut pointers: Vec<_> =
             indexes.clone().map(|index| TimePointers::of(variables, index)).collect();
+        let twins = twins(variables, &pointers);
+        for (index, own) in pointers.iter_mut().enumerate() {
+            let twin = twins.get(&index).or_else(|| twins.get(&own.depend_0?));
+            own.depend_time = own.depend_time.or(twin.copied());
+        }
         let mut rules = Self {
             variables,
             lengths,
             has_depend_time: pointers.iter().any(|own| own.depend_time.is_some()),
             pointers,
+            twins,
             is_named: vec![false; variables.len()],
             only_time: HashMap::default(),
             tables: variables.tables(),
@@ -145,9 +170,11 @@ impl<'a> AxisRules<'a> {
         Self { only_time, ..rules }
     }
 
-    /// THEMIS's epochs are virtual, and hold no record or a meaningless one.
+    /// THEMIS's epochs are virtual. As stored they hold no record or a meaningless one, and as
+    /// computed they lie on their DEPEND_TIME.
     fn is_junk(&self, index: usize) -> bool {
-        self.has_depend_time && self.variables[index].is_virtual()
+        self.has_depend_time && self.variables[index].is_placeholder()
+            || self.twins.contains_key(&index)
     }
 
     fn is_usable_time(&self, index: usize) -> bool {
@@ -172,7 +199,7 @@ impl<'a> AxisRules<'a> {
         let is_as_long = |&axis: &usize| self.variables[axis].records == variable.records;
         let can_be_fitted = |&axis: &usize| {
             let axis = &self.variables[axis];
-            self.lengths == Lengths::MayDiffer && axis.records > 0 && !axis.is_virtual()
+            self.lengths == Lengths::MayDiffer && axis.records > 0 && !axis.is_placeholder()
         };
         let epoch = depend_0.filter(|&epoch| self.can_be_named(epoch));
         let seconds = depend_time.filter(|&seconds| self.is_named[seconds]);
@@ -183,7 +210,7 @@ impl<'a> AxisRules<'a> {
         if self.is_usable_time(index) {
             return Some(index);
         }
-        if depend_0.is_some() {
+        if depend_0.is_some() || variable.has_lost_axis {
             return None;
         }
         *self.only_time.get(&variable.records)?

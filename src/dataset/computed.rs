@@ -9,7 +9,39 @@ use std::sync::Arc;
 
 use super::values::Values;
 use crate::base::Result;
-use crate::cache::{ContentRef, Recipe, with_scratch};
+use crate::cache::{Cache, ContentRef, Recipe, with_scratch};
+
+/// How much is read at a time for a result that is far smaller.
+pub const STEP_BYTES: u64 = 256 << 10;
+
+/// Copies the records with these numbers, which rise. Those that lie close are read together.
+pub fn copy_records(
+    cache: &Cache,
+    values: &ContentRef,
+    record_bytes: u64,
+    mut records: &[u64],
+    mut out: &mut [u8],
+) -> Result<()> {
+    let (reach, size) = ((STEP_BYTES / record_bytes).max(1), record_bytes as usize);
+    while let Some(&first) = records.first() {
+        let (near, rest) = records.split_at(records.partition_point(|&next| next < first + reach));
+        let head = out.split_off_mut(..near.len() * size).expect("there is room for all");
+        let spanned = (near[near.len() - 1] - first) as usize + 1;
+        records = rest;
+        if spanned == near.len() {
+            values.copy(first * record_bytes, head)?;
+            continue;
+        }
+        with_scratch(cache, spanned * size, |all| {
+            values.copy(first * record_bytes, all)?;
+            for (record, out) in near.iter().zip(head.chunks_exact_mut(size)) {
+                out.copy_from_slice(&all[(record - first) as usize * size..][..size]);
+            }
+            Result::<()>::Ok(())
+        })?;
+    }
+    Ok(())
+}
 
 /// A recipe whose atoms all have one size.
 pub struct Uniform<F> {
@@ -55,6 +87,26 @@ impl Values {
             let fill = move |at, out: &mut [u8]| fill(&values, at, out);
             cache.content(id, Uniform { size, atom_bytes, is_costly: false, fill })
         })
+    }
+
+    /// As [`Self::computed`], where `fill` reads these values and some others.
+    pub fn computed_with(
+        &self,
+        other: &Self,
+        how: impl Hash,
+        atom_bytes: u64,
+        size_of: impl Fn(u64) -> u64 + Send + Sync + 'static,
+        fill: impl Fn(&[ContentRef; 2], u64, &mut [u8]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let (id, second, fill) = (self.id.with((other.id, how)), other.clone(), Arc::new(fill));
+        let mut computed = self.remade(id, move |values| {
+            let (size, fill) = (size_of(values.size()), fill.clone());
+            let inputs = [values, second.open_despite_refusal()?];
+            let fill = move |at, out: &mut [u8]| fill(&inputs, at, out);
+            Ok(second.cache.content(id, Uniform { size, atom_bytes, is_costly: false, fill }))
+        });
+        computed.share_refusal(other);
+        computed
     }
 
     /// Values of `size` bytes, changed where they lie. `edit` also gets the index of the first.

@@ -89,6 +89,15 @@ impl Description {
         values
     }
 
+    /// FILLVAL, or else NaN or the standard value of its type.
+    pub fn fill_or_standard(&self) -> Vec<u8> {
+        self.declared_fill().unwrap_or_else(|| self.undeclared_fill())
+    }
+
+    fn undeclared_fill(&self) -> Vec<u8> {
+        if self.ty.is_float() { nan(self.ty) } else { standard(self.ty, self.elements) }
+    }
+
     /// FILLVAL, if it is stored in single precision.
     fn single_fill(&self) -> Option<f32> {
         let given = self.attribute(FILLVAL).filter(|given| given.ty.scalar() == Scalar::Real(4))?;
@@ -104,11 +113,7 @@ impl Description {
 impl VariableSchema {
     /// The value for records that a view supplies.
     pub fn supplied_value(&self) -> Vec<u8> {
-        match self.declared_fill().filter(|_| !self.has_masked_fill()) {
-            Some(declared) => declared,
-            None if self.ty.is_float() => nan(self.ty),
-            None => standard(self.ty, self.elements),
-        }
+        if self.has_masked_fill() { self.undeclared_fill() } else { self.fill_or_standard() }
     }
 
     /// Whether a mask has turned its fill into NaN or NaT already.
@@ -132,7 +137,7 @@ pub fn type_with_spare_value(ty: DataType, files: &[&VariableSchema]) -> DataTyp
 }
 
 /// The first element of an attribute, which may be a number spelt as text.
-fn first_number(given: &Value) -> Option<Number> {
+pub fn first_number(given: &Value) -> Option<Number> {
     let Some(text) = given.text() else { return Some(given.ty.scalar().read(&given.bytes)) };
     let text = text.trim();
     text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Real)).ok()

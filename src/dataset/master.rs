@@ -6,6 +6,7 @@ use super::axes::Lengths;
 use super::axes::check_length;
 use super::schema::{Description, FileMetadata, Schema, VariableSchema, Variables};
 use super::values::{Dataset, Values, Variable};
+use super::virtuals::{Formula, Majority};
 use crate::base::{Id, Result, error};
 use crate::cache::Weigh;
 use crate::file::{Snapshot, StoredVariable};
@@ -28,26 +29,37 @@ pub struct Master {
 }
 
 /// Where a variable's values lie, by its index in the file or the master.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
     File(usize),
     /// The master has given it another FILLVAL than this description of the file's has.
     Refilled(usize, Arc<Description>),
     Master(usize),
+    /// From other variables of the file, as its master amends them.
+    Computed(Arc<Formula>),
 }
 
-/// A file's variables as views have them, and then the constants that only its master has.
+/// A file's variables as views have them, and then those that only its master has.
+#[derive(Default)]
 pub struct Amended {
     pub variables: Variables,
     pub origins: Vec<Origin>,
+    /// The virtual variables that have no values, each with the reason.
+    pub left_out: Vec<(Arc<str>, String)>,
 }
 
 impl Amended {
-    pub fn of(file: Variables, master: Option<&Master>) -> Self {
-        let mut amended = match master {
+    pub fn of(file: Variables, column_major: bool, master: Option<&Master>) -> Self {
+        let amended = match master {
             Some(master) => amend(&file, &master.schema.variables, master.precedence),
-            None => Self { origins: (0..file.len()).map(Origin::File).collect(), variables: file },
+            None => {
+                let origins = (0..file.len()).map(Origin::File).collect();
+                Self { variables: file, origins, left_out: Vec::new() }
+            }
         };
+        let column_major =
+            column_major || master.is_some_and(|master| master.schema.is_column_major());
+        let mut amended = amended.with_virtuals_settled(Majority::of(column_major));
         for (index, table) in amended.variables.tables().into_iter().enumerate() {
             table.inspect(|table| table.apply(amended.variables.get_mut(index)));
         }
@@ -71,7 +83,7 @@ fn is_filled_constant(variable: &VariableSchema) -> bool {
 }
 
 fn amend(file: &Variables, master: &Variables, precedence: Precedence) -> Amended {
-    let mut amended = Amended { variables: Variables::default(), origins: Vec::new() };
+    let mut amended = Amended::default();
     for (index, own) in file.iter().enumerate() {
         let (variable, origin) = match master.index_of_name(&own.name) {
             Some(model) => amend_variable((index, own), (model, &master[model]), precedence),
@@ -81,9 +93,9 @@ fn amend(file: &Variables, master: &Variables, precedence: Precedence) -> Amende
         amended.origins.push(origin);
     }
     for (index, model) in master.iter().enumerate() {
-        if is_filled_constant(model) && file.named(&model.name).is_none() {
-            let description = model.description.clone();
-            amended.variables.push(amended.variables.next(model.name.as_bytes(), 1, description));
+        if (is_filled_constant(model) || model.is_virtual()) && file.named(&model.name).is_none() {
+            let (name, description) = (model.name.as_bytes(), model.description.clone());
+            amended.variables.push(amended.variables.next(name, model.records, description));
             amended.origins.push(Origin::Master(index));
         }
     }
@@ -162,14 +174,6 @@ impl Master {
         if let (Some(own), Some(model)) = (&mut schema.file, &self.schema.file) {
             self.amend_globals(Arc::make_mut(own), model);
         }
-        for model in self.schema.variables.iter().filter(|model| model.is_virtual()) {
-            let is_known = schema.variables.named(&model.name).is_some()
-                || schema.why_left_out(&model.name).is_some();
-            if !is_known {
-                let reason = format!("it is virtual: only {} has it, without values", self.name);
-                schema.leave_out(&model.name, reason);
-            }
-        }
     }
 
     fn amend_globals(&self, own: &mut FileMetadata, model: &FileMetadata) {
@@ -188,32 +192,47 @@ impl Master {
 impl Dataset {
     /// One CDF as the base of a view, with any master applied.
     pub fn as_view(&self, caller: &Caller, master: Option<&Master>) -> Self {
-        let Amended { mut variables, origins } = Amended::of(self.schema.variables.clone(), master);
-        variables.assign_axes(Lengths::MustAgree);
-        let values = variables.iter().zip(&origins).map(|(variable, origin)| {
-            let stored = match *origin {
-                Origin::File(index) | Origin::Refilled(index, _) => self.variable(index).values,
-                Origin::Master(index) => {
-                    let master = master.expect("it gave the variable");
-                    Values::of_stored(caller, master.stored[index].clone())
-                }
-            };
-            match check_length(&variable.name, variable.storage.sparse, variable.records) {
-                Err(error) if variable.is_axis() => {
-                    Values::new(stored.id.with("too long"), &stored.cache, move || {
-                        Err(error.clone())
-                    })
-                }
-                _ => origin.values(variable, stored),
-            }
-        });
-        let values = values.collect();
-        let mut schema = Schema { variables, ..self.schema.without_variables() };
+        let own = self.schema.variables.clone();
+        let mut amended = Amended::of(own, self.schema.is_column_major(), master);
+        amended.variables.assign_axes(Lengths::MustAgree);
+        let indexes = 0..amended.variables.len();
+        let values =
+            indexes.map(|index| self.amended_values(caller, master, &amended, index)).collect();
+        let mut schema = Schema { variables: amended.variables, ..self.schema.without_variables() };
         schema.left_out.get_or_insert_default();
+        amended.left_out.into_iter().for_each(|(name, reason)| schema.leave_out(&name, reason));
         master.inspect(|master| master.sign(&mut schema));
         let mut view = Self::new(self.id, schema, values);
         view.find_damage = self.find_damage.clone();
         view
+    }
+
+    fn amended_values(
+        &self,
+        caller: &Caller,
+        master: Option<&Master>,
+        amended: &Amended,
+        index: usize,
+    ) -> Values {
+        let (variable, origin) = (&amended.variables[index], &amended.origins[index]);
+        let stored = match origin {
+            Origin::File(index) | Origin::Refilled(index, _) => self.variable(*index).values,
+            Origin::Master(index) => {
+                let master = master.expect("it gave the variable");
+                Values::of_stored(caller, master.stored[*index].clone())
+            }
+            Origin::Computed(formula) => formula.values(|name| {
+                let index = amended.variables.index_of_name(name).expect("an input has values");
+                let values = self.amended_values(caller, master, amended, index);
+                Variable { schema: amended.variables[index].clone(), values }
+            }),
+        };
+        match check_length(&variable.name, variable.storage.sparse, variable.records) {
+            Err(error) if variable.is_axis() => {
+                Values::new(stored.id.with("too long"), &stored.cache, move || Err(error.clone()))
+            }
+            _ => origin.values(variable, stored),
+        }
     }
 }
 

@@ -8,11 +8,13 @@ mod captions;
 mod cdf;
 pub mod computed;
 pub mod fill;
+pub mod gaps;
 pub mod header;
 mod leap_seconds;
 mod master;
 mod masters;
 pub mod merge;
+pub mod numbers;
 mod refusal;
 mod replace;
 mod resolve;
@@ -20,12 +22,14 @@ mod retype;
 mod runs;
 pub mod schema;
 mod sources;
+mod spread;
 pub mod stems;
 mod stretches;
 mod tables;
 pub mod times;
 pub mod values;
 mod views;
+mod virtuals;
 mod warning;
 
 pub use leap_seconds::leap_second_warning;
@@ -36,8 +40,10 @@ pub use schema::{
 };
 pub use sources::Sources;
 pub use values::{Cdf, Dataset, Values, Variable};
+pub use views::grid::Method;
 pub use views::limits::LIMITS;
 pub use views::{TimeRange, ViewPath};
+pub use virtuals::is_part_of_definition;
 pub use warning::Warning;
 
 #[cfg(test)]

@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::stems;
+use super::views::grid::Bins;
 use super::warning::Warning;
-use crate::base::Fingerprint;
+use crate::base::{Error, Fingerprint, error};
 use crate::cdf::{self, Compression, DataType, Sparse, Value};
 use crate::store::Stat;
 
@@ -31,6 +32,8 @@ pub struct Schema {
     pub fingerprint: Fingerprint,
     /// Of a merge's newest file, whose owner, mode and time the merge's files show.
     pub newest: Option<Stat>,
+    /// Of a grid.
+    pub bins: Option<Bins>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,6 +87,10 @@ pub struct VariableSchema {
     pub is_coordinate: bool,
     /// Whether it has a wider integer type than its files, so as to have a value for fill.
     pub is_widened: bool,
+    /// Whether it is virtual, and a view has computed its values or found the stored ones real.
+    pub has_virtual_values: bool,
+    /// Whether its DEPEND_0 is a virtual variable that a view has left out.
+    pub has_lost_axis: bool,
     /// What has been applied to its values.
     pub mask: Mask,
     pub description: Arc<Description>,
@@ -142,6 +149,10 @@ impl Schema {
         self.sources.is_some()
     }
 
+    pub fn is_column_major(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.column_major)
+    }
+
     pub fn leave_out(&mut self, variable: &str, reason: impl Into<String>) {
         let entry = LeftOut::Variable { name: variable.into(), reason: reason.into() };
         self.left_out.get_or_insert_default().push(entry);
@@ -153,6 +164,16 @@ impl Schema {
             LeftOut::Variable { name, reason } if name == variable => Some(reason.as_str()),
             _ => None,
         })
+    }
+
+    /// The error for a name that no variable here has.
+    pub fn absence_of(&self, name: &str) -> Error {
+        if let Some(reason) = self.why_left_out(name) {
+            return error!(NotFound, "{name} is left out of this view: {reason}");
+        }
+        let nearest = self.variables.nearest_name(name);
+        let guess = nearest.map(|near| format!(" (the nearest is {near})")).unwrap_or_default();
+        error!(NotFound, "there is no variable {name:?}{guess}; `cdffs info` lists them")
     }
 
     /// All but the variables.
@@ -167,6 +188,7 @@ impl Schema {
             warnings: self.warnings.clone(),
             fingerprint: self.fingerprint,
             newest: self.newest,
+            bins: self.bins,
         }
     }
 
@@ -201,6 +223,8 @@ impl Variables {
             axis: None,
             is_coordinate: false,
             is_widened: false,
+            has_virtual_values: false,
+            has_lost_axis: false,
             mask: Mask::None,
             description,
         }
@@ -240,6 +264,18 @@ impl Variables {
     pub fn target(&self, variable: &Description, pointer: &str) -> Option<usize> {
         let name = variable.text(pointer)?;
         self.index_of_name(&name).or_else(|| self.index_in_any_case(&name))
+    }
+
+    /// The name that a misspelt one is most like, unless none is much like it.
+    fn nearest_name(&self, name: &str) -> Option<&str> {
+        let name: String = name.trim().to_lowercase().chars().take(stems::LONGEST).collect();
+        let scored = self.all.iter().rev().map(|variable| {
+            let likeness =
+                strsim::normalized_damerau_levenshtein(&name, &variable.name.to_lowercase());
+            (likeness, &*variable.name)
+        });
+        let (likeness, nearest) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        (likeness > 0.3).then_some(nearest)
     }
 
     fn index_in_any_case(&self, name: &str) -> Option<usize> {
@@ -284,6 +320,11 @@ impl VariableSchema {
     /// Whether this is the time of its own records.
     pub fn is_axis(&self) -> bool {
         self.axis.as_ref() == Some(&self.name)
+    }
+
+    /// Whether it is virtual and shows what is stored for it, which means nothing.
+    pub fn is_placeholder(&self) -> bool {
+        !self.has_virtual_values && self.is_virtual()
     }
 
     /// The description, to change it for this variable alone.
@@ -334,9 +375,9 @@ impl Description {
         !self.ty.is_float() && !self.ty.is_text() && !self.is_time()
     }
 
-    /// Whether CDAWeb computes its values, so that what the file holds means nothing.
-    pub fn is_virtual(&self) -> bool {
-        self.text("VIRTUAL").is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
+    /// Whether it is neither text nor of a time type.
+    pub fn is_number(&self) -> bool {
+        self.is_integer() || self.ty.is_float()
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Value> {

@@ -12,7 +12,7 @@ use crate::cache::{ContentRef, LookAhead};
 use crate::time::NAT;
 
 /// The records in a stretch.
-const RECORDS: u64 = 4096;
+pub const RECORDS: u64 = 4096;
 
 /// A summary has the least time, the greatest, the count of NaT, and that of steps back in time.
 const WORDS: u64 = 4;
@@ -28,6 +28,18 @@ pub struct Stretch {
     pub is_sorted: bool,
 }
 
+impl Stretch {
+    /// `times` are those of these records, which are more than none.
+    pub fn of(records: Range<u64>, times: &[i64]) -> Self {
+        Self::from_summary(records, summarise(times))
+    }
+
+    fn from_summary(records: Range<u64>, summary: [i64; WORDS as usize]) -> Self {
+        let [min, max, timeless, steps_back] = summary;
+        Self { records, min, max, timeless: timeless as u64, is_sorted: steps_back == 0 }
+    }
+}
+
 impl Variable {
     /// Visits the stretches of a time axis in their order.
     pub fn for_each_stretch(&self, mut visit: impl FnMut(Stretch) -> Result<()>) -> Result<()> {
@@ -35,10 +47,8 @@ impl Variable {
         let count = self.records.div_ceil(RECORDS);
         for batch in crate::base::bytes::steps(0..count, 1024) {
             let words = read_times(&summaries, WORDS * batch.start..WORDS * batch.end)?;
-            for (number, &[min, max, timeless, steps_back]) in batch.zip(words.as_chunks().0) {
-                let records = records_of(number, self.records);
-                let (timeless, is_sorted) = (timeless as u64, steps_back == 0);
-                visit(Stretch { records, min, max, timeless, is_sorted })?;
+            for (number, &summary) in batch.zip(words.as_chunks().0) {
+                visit(Stretch::from_summary(records_of(number, self.records), summary))?;
             }
         }
         Ok(())
@@ -87,7 +97,7 @@ impl Variable {
     }
 }
 
-fn records_of(stretch: u64, records: u64) -> Range<u64> {
+pub fn records_of(stretch: u64, records: u64) -> Range<u64> {
     stretch * RECORDS..records.min((stretch + 1) * RECORDS)
 }
 

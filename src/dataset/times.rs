@@ -21,8 +21,7 @@ const UNITS: [(i64, &[&str]); 4] = [
 impl Description {
     /// The nanoseconds in its unit, if its attributes say that this number is a Unix time.
     pub fn unix_unit(&self) -> Option<i64> {
-        let base =
-            self.attribute("TIME_BASE").filter(|_| self.is_integer() || self.ty.is_float())?;
+        let base = self.attribute("TIME_BASE").filter(|_| self.is_number())?;
         let is_1970 = match base.text() {
             Some(text) => ["1970", "1970 (POSIX)"].contains(&text.trim()),
             None => {

@@ -40,6 +40,16 @@ impl Values {
         (self.open)()
     }
 
+    /// For what is made from these values, and has taken over their refusal.
+    pub(super) fn open_despite_refusal(&self) -> Result<ContentRef> {
+        (self.open)()
+    }
+
+    /// Refuses these values too if the others, which they are made from, are refused.
+    pub(super) fn share_refusal(&mut self, other: &Self) {
+        self.refusal = self.refusal.take().or_else(|| other.refusal.clone());
+    }
+
     pub fn check_refusal(&self) -> Result<()> {
         self.refusal.as_deref().cloned().map_or(Ok(()), Err)
     }
@@ -58,8 +68,17 @@ impl Values {
         how: impl std::hash::Hash,
         rearrange: impl Fn(ContentRef) -> ContentRef + Send + Sync + 'static,
     ) -> Self {
+        self.remade(self.id.with(how), move |values| Ok(rearrange(values)))
+    }
+
+    /// As [`Self::rearranged`], where opening takes more than these values and may fail.
+    pub(super) fn remade(
+        &self,
+        id: Id,
+        remake: impl Fn(ContentRef) -> Result<ContentRef> + Send + Sync + 'static,
+    ) -> Self {
         let open = self.open.clone();
-        let values = Self::new(self.id.with(how), &self.cache, move || open().map(&rearrange));
+        let values = Self::new(id, &self.cache, move || remake(open()?));
         Self { refusal: self.refusal.clone(), ..values }
     }
 }
@@ -110,8 +129,11 @@ pub struct Dataset {
     /// `None` for a merge or a view.
     pub cdf: Option<Cdf>,
     pub find_damage: Option<FindDamage>,
-    /// For `@valid`, the same view under `@nan`, so that a plot can say what the limits hide.
+    /// For `@valid`, the same view under `@nan`, so that a plot can say what the limits hide. For
+    /// a grid, that is its `@count`.
     pub without_limits: Option<Arc<Dataset>>,
+    /// For `@valid` and any other grid than `@count`, that grid.
+    pub counts: Option<Arc<Dataset>>,
     /// In the order of the schema's variables.
     values: Vec<Values>,
 }
@@ -120,7 +142,8 @@ impl Dataset {
     /// `values` are those of the schema's variables, in their order.
     pub fn new(id: Id, schema: Schema, values: Vec<Values>) -> Self {
         assert_eq!(schema.variables.len(), values.len(), "each variable has its values");
-        Self { id, version: id, schema, cdf: None, find_damage: None, without_limits: None, values }
+        let (cdf, find_damage, without_limits, counts) = Default::default();
+        Self { id, version: id, schema, cdf, find_damage, without_limits, counts, values }
     }
 
     /// Adds a variable whose name and stem are not taken.

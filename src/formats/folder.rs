@@ -53,11 +53,6 @@ impl Format {
             _ => Pin::of_store_name(name).map(|pin| Self::Zarr(Some(pin))),
         }
     }
-
-    /// The names of all formats, for a message.
-    pub fn names() -> impl Iterator<Item = &'static str> {
-        ["@csv", "@plot", "@data.zarr"].into_iter()
-    }
 }
 
 impl fmt::Display for Format {

@@ -6,6 +6,29 @@ use crate::base::{Result, error};
 use crate::dataset::ViewPath;
 use crate::formats::{ERROR_TXT, FILE_JSON, Format};
 
+/// Every view of a CDF or a merge, and what it shows. No listing has them, so messages do.
+pub const VIEWS: [(&str, &str); 15] = [
+    ("@FROM..TO", "the records in a range, such as @2019-03-01T10..12"),
+    ("@PERIOD", "those of a year, month, day, hour or minute, such as @2019-03 or @2020-122"),
+    ("@where=FLAG=0", "those whose flag is 0; also =0..2, =..1 and =0,4"),
+    ("@nan", "fill as NaN"),
+    ("@valid", "the same, and NaN outside VALIDMIN..VALIDMAX"),
+    ("@mean=1h", "the mean of each hour, or of any number of ms, s, min, h or d"),
+    ("@min=1h", "the least value of each"),
+    ("@max=1h", "the greatest"),
+    ("@count=1h", "how many values each has"),
+    ("@linear=1min", "the values interpolated to the same grid"),
+    ("@unix", "times as seconds since 1970"),
+    ("@lenient", "a merge without what cannot be right"),
+    ("@csv", "a table for each variable"),
+    ("@plot", "a plot for each variable"),
+    ("@data.zarr", "a Zarr store, for xarray"),
+];
+
+pub fn view_names() -> String {
+    VIEWS.map(|(name, _)| name).join(", ")
+}
+
 /// The default is the top of the archive.
 #[derive(Clone, Default)]
 pub struct Address {
@@ -60,9 +83,7 @@ impl View {
             return Err(error!(NotFound, "@merged belongs in a directory of CDFs"));
         }
         let Some(path) = self.path.join(name)? else {
-            let formats = Format::names().collect::<Vec<_>>().join(", ");
-            let views = "@FROM..TO, @PERIOD, @nan, @valid, @unix, @lenient";
-            return Err(error!(NotFound, "the views are {views}, {formats}"));
+            return Err(error!(NotFound, "the views are {}", view_names()));
         };
         Ok(Self { path, ..self.clone() })
     }

@@ -165,7 +165,7 @@ impl Directory {
                 Base::Cdf { file: &self.source, directory: self.parent.as_ref(), name }
             }
         };
-        dataset::resolve(self.sources(), base, view.path)
+        dataset::resolve(self.sources(), base, &view.path)
     }
 
     pub fn snapshot(&self) -> Result<Arc<Snapshot>> {

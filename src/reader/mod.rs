@@ -26,7 +26,7 @@ mod values;
 
 use std::sync::Arc;
 
-pub use address::{Address, AddressKind, View, asks_for_view};
+pub use address::{Address, AddressKind, VIEWS, View, asks_for_view, view_names};
 pub use directory::{Contents, Directory, shown_mode, zarr_store};
 pub use request::{Request, Target, open};
 pub use source_names::source_name;

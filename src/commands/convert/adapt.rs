@@ -2,12 +2,22 @@
 
 use crate::cdf::{DataType, Number, Scalar, Value, is_pointer};
 use crate::dataset::{Dataset, Description, LIMITS, Variable, VariableSchema, fill};
+use crate::dataset::{Method, is_part_of_definition};
 
 /// Makes a variable's fill and attributes agree with what the view has done to it and to others.
 pub fn adapted(dataset: &Dataset, variable: Variable) -> Variable {
     let mut variable = with_fillval_for_nan(variable);
     adapt_pointers(dataset, &mut variable.schema);
+    let is_computed = variable.has_virtual_values;
     let description = variable.schema.description_mut();
+    if is_computed {
+        description.attributes.retain(|attribute| !is_part_of_definition(&attribute.name));
+    }
+    // A count has no fill, but the guidelines want it to declare one.
+    let has_counts = dataset.schema.bins.is_some_and(|bins| bins.grid.method == Method::Count);
+    if has_counts && description.record_varying && description.is_integer() {
+        description.declare_fill(fill::standard(description.ty, 1));
+    }
     for name in LIMITS {
         if let Some(value) = in_own_type(description, name) {
             description.set_attribute(name, value);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::{Result, ensure, error};
 use crate::cdf::is_pointer;
+use crate::dataset::is_part_of_definition;
 use crate::dataset::{Schema, VariableSchema, Variables};
 
 /// The variables that `--vars` names, each once and in that order. One argument is a list with
@@ -16,10 +17,7 @@ pub fn named(schema: &Schema, arguments: &[String]) -> Result<Vec<usize>> {
         let is_one_name = find(argument).is_some();
         for name in argument.split(|character| character == ',' && !is_one_name) {
             let index = find(name).or_else(|| find(name.trim()));
-            indexes.push(index.ok_or_else(|| match schema.why_left_out(name) {
-                Some(reason) => error!(NotFound, "{name} is left out of this view: {reason}"),
-                None => error!(NotFound, "there is no variable {name:?}; `cdffs info` lists them"),
-            })?);
+            indexes.push(index.ok_or_else(|| schema.absence_of(name))?);
         }
     }
     let mut seen = BTreeSet::new();
@@ -28,7 +26,10 @@ pub fn named(schema: &Schema, arguments: &[String]) -> Result<Vec<usize>> {
 }
 
 fn pointed_to(variables: &Variables, variable: &VariableSchema) -> Vec<usize> {
-    let pointers = variable.attributes.iter().filter(|attribute| is_pointer(&attribute.name));
+    // A variable that has its values no longer needs what they are computed from.
+    let is_needed = |name: &str| !variable.has_virtual_values || !is_part_of_definition(name);
+    let pointers =
+        variable.attributes.iter().filter(|one| is_pointer(&one.name) && is_needed(&one.name));
     let targets = pointers.filter_map(|pointer| variables.target(variable, &pointer.name));
     targets.chain(variables.index_of_axis(variable)).collect()
 }
@@ -56,8 +57,7 @@ pub fn data_variables(variables: &Variables) -> Vec<usize> {
     let is_over_time =
         |&index: &usize| variables[index].axis.is_some() && !variables[index].is_axis();
     let over_time = (0..variables.len()).filter(is_over_time).collect();
-    // The values that a virtual variable has in its file mean nothing.
-    let real = narrowed(over_time, |index| !variables[index].is_virtual());
+    let real = narrowed(over_time, |index| !variables[index].is_placeholder());
     narrowed(narrowed(real, is_data), |index| variables[index].records > 0)
 }
 

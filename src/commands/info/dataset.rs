@@ -9,6 +9,7 @@ use crate::dataset::axes::check_length;
 use crate::dataset::times::read_times;
 use crate::dataset::{Dataset, Schema, Variable, VariableSchema};
 use crate::formats::{file_json, json, plot};
+use crate::reader::VIEWS;
 use crate::time::{NAT, iso};
 
 /// How many times are read at once, in the search for one that is not NaT.
@@ -96,6 +97,7 @@ impl<'a> DatasetInfo<'a> {
         page.table(["TIME AXIS", "RECORDS", "FIRST (UTC)", "LAST"], rows.collect());
         page.list("Warnings", self.warnings.iter().cloned());
         page.list("Left out", self.schema.left_out.iter().flatten().map(omission));
+        page.list("Views, to add to the path (`cdffs info --help` explains them)", view_lines());
         page.suggestions(self.suggestions());
         page.finish()
     }
@@ -117,8 +119,9 @@ impl<'a> DatasetInfo<'a> {
         let suggest =
             |purpose, command| Suggestion { purpose, command: format!("cdffs {command}") };
         let variables = &self.schema.variables;
-        let data: Vec<_> =
+        let mut data: Vec<_> =
             data_variables(variables).into_iter().map(|index| &variables[index]).collect();
+        data.sort_by_key(|variable| (is_housekeeping(variable), !variable.ty.is_float()));
         let plotted = data.iter().find(|variable| plot::why_none(variable).is_none());
         let example = plotted.or(data.first()).copied().or(variables.first());
         let Some(example) = example else { return Vec::new() };
@@ -144,6 +147,25 @@ impl<'a> DatasetInfo<'a> {
         all.push(suggest("a Zarr store, for xarray", format!("export {store} out.zarr")));
         all
     }
+}
+
+fn view_lines() -> Vec<String> {
+    let names = VIEWS.map(|(name, _)| name);
+    names.chunks(names.len().div_ceil(2)).map(|names| names.join("  ")).collect()
+}
+
+/// Whether a variable looks like a time, a flag or a counter, and so makes a poor example.
+fn is_housekeeping(variable: &VariableSchema) -> bool {
+    const PARTS: [&str; 7] = ["time", "epoch", "flag", "qual", "status", "counter", "valid"];
+    const WORDS: [&str; 18] = [
+        "year", "yr", "month", "day", "doy", "date", "hour", "hr", "minute", "second", "sec", "ut",
+        "utc", "mode", "id", "index", "dqf", "sclk",
+    ];
+    let name = variable.name.to_lowercase();
+    let mut words = name.split(|character: char| !character.is_alphabetic());
+    let is_so_named =
+        PARTS.iter().any(|part| name.contains(part)) || words.any(|word| WORDS.contains(&word));
+    is_so_named || !variable.is_number() || variable.unix_unit().is_some()
 }
 
 impl ValueSummary {

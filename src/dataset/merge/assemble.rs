@@ -18,6 +18,7 @@ use super::variables::{Unified, Unifier};
 use crate::base::{Context, Fingerprint, Id, Result};
 use crate::cache::Weigh;
 use crate::cache::{Cache, ContentRef};
+use crate::catalogue::span::Span;
 use crate::dataset::master::{Amended, Master};
 use crate::dataset::refusal::{self, Strictness};
 use crate::dataset::schema::{FileMetadata, Mask, Schema, Variables};
@@ -95,6 +96,28 @@ impl Merge {
         self.locality.map(self.cache.threads(), jobs, work)
     }
 
+    /// The mean time between records on the coarsest axis that numbers lie on, in nanoseconds.
+    /// `None` unless one of those has two records.
+    pub fn coarsest_step(&self) -> Option<u64> {
+        let mut axes: HashMap<&str, (Span, u64)> = HashMap::default();
+        let mut with_numbers = HashMap::default();
+        for member in &self.plan.files {
+            let layout = &member.summary.layout;
+            let names = || layout.variables.names_of_axes_with_numbers();
+            let with_numbers = with_numbers.entry(layout.id).or_insert_with(names);
+            for (axis, coverage) in member.summary.axes.iter().zip(&member.coverages) {
+                let name = member.axis_name(axis);
+                if let Some(coverage) = coverage.as_ref().filter(|_| with_numbers.contains(name)) {
+                    let (span, records) = axes.entry(name).or_insert((coverage.span, 0));
+                    (*span, *records) = (span.join(coverage.span), *records + axis.records);
+                }
+            }
+        }
+        axes.into_values()
+            .filter_map(|(span, records)| span.length().checked_div(records - 1))
+            .max()
+    }
+
     /// Each file under the mask, and all of them joined.
     pub fn dataset(self: &Arc<Self>, mask: Mask, strictness: Strictness) -> Result<Dataset> {
         self.assemble(mask, strictness).inspect_err(|_| self.is_in_doubt.store(true, Relaxed))
@@ -145,7 +168,8 @@ impl Merge {
     /// A file's variables with all their attributes, in the order of its layout.
     fn variables_of(&self, member: &Member) -> Result<Variables> {
         let header = member.summary.snapshot.header(&self.caller).about(member.name())?;
-        Ok(Amended::of(Variables::of_header(&header), self.master.as_deref()).variables)
+        let own = Variables::of_header(&header);
+        Ok(Amended::of(own, header.column_major, self.master.as_deref()).variables)
     }
 
     fn metadata_of(&self, member: &Member) -> Result<Arc<FileMetadata>> {

@@ -65,8 +65,7 @@ pub fn spoilt_files(
     for &file in suspects {
         let member = &table.files[file];
         let Some(index) = column.indexes[table.group_of[file]] else { continue };
-        let index_damage =
-            || member.summary.stored[index].index_damage(caller).about(member.name());
+        let index_damage = || member.summary.index_damage(caller, index).about(member.name());
         if member.summary.damage_to(&column.name).is_some() || index_damage()?.is_some() {
             spoilt.push(file);
         }

@@ -55,8 +55,8 @@ impl Joined {
     pub fn check_indexes(&self) -> Result<()> {
         let check = |run: &Run<usize>| {
             let member = &self.merge.plan.files[run.source];
-            let stored = self.index_in(run.source).map(|index| &member.summary.stored[index]);
-            match stored.map(|stored| stored.index_damage(&self.merge.caller)) {
+            let index = self.index_in(run.source);
+            match index.map(|index| member.summary.index_damage(&self.merge.caller, index)) {
                 Some(Ok(Some(problem))) => Err(refusal::for_damage(member.name(), &problem)),
                 _ => Ok(()),
             }

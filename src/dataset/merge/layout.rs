@@ -16,13 +16,17 @@ use crate::cdf::{Header, Storage};
 use crate::dataset::axes::Lengths;
 use crate::dataset::master::{Amended, Master, Origin};
 use crate::dataset::schema::{VariableSchema, Variables};
+use crate::dataset::virtuals;
 use crate::file::Snapshot;
 
 /// Whether an attribute decides how files merge. All others are the newest file's.
 pub fn is_deciding(attribute: &[u8]) -> bool {
     let Ok(name) = std::str::from_utf8(attribute) else { return false };
-    let judging = ["FILLVAL", "VALIDMIN", "VALIDMAX", "VIRTUAL", "TIME_BASE", "TIME_SCALE"];
-    judging.contains(&name) || name.starts_with("DEPEND_") || declarations::is_declaring(name)
+    let judging = ["FILLVAL", "VALIDMIN", "VALIDMAX", "TIME_BASE", "TIME_SCALE"];
+    judging.contains(&name)
+        || name.starts_with("DEPEND_")
+        || declarations::is_declaring(name)
+        || virtuals::defines_values(name)
 }
 
 /// A file's variables with its master applied, their axes, and only the deciding attributes.
@@ -33,6 +37,8 @@ pub struct FileLayout {
     pub id: Id,
     pub variables: Variables,
     pub origins: Vec<Origin>,
+    /// See [`Amended::left_out`].
+    pub left_out: Vec<(Arc<str>, String)>,
     /// How one such file stores each of its own variables.
     pub storages: Vec<Storage>,
     /// The indexes of the axes that have records.
@@ -63,24 +69,40 @@ impl FileLayout {
 
     /// About what this keeps in memory, apart from its descriptions.
     pub fn weight(&self) -> u64 {
-        500 * self.variables.len() as u64
+        500 * (self.variables.len() + self.left_out.len()) as u64
+    }
+
+    /// The indexes of the stored variables that the one at an index is read from. It has as many
+    /// records as the first.
+    pub fn inputs(&self, index: usize) -> Vec<usize> {
+        let Origin::Computed(formula) = &self.origins[index] else { return vec![index] };
+        let direct = formula.inputs.iter().filter_map(|name| self.variables.index_of_name(name));
+        direct.flat_map(|input| self.inputs(input)).collect()
+    }
+
+    /// Where the first of [`Self::inputs`] lies.
+    pub fn stored_origin(&self, index: usize) -> &Origin {
+        match &self.origins[index] {
+            Origin::Computed(_) => &self.origins[self.inputs(index)[0]],
+            stored => stored,
+        }
     }
 
     /// Whether a file with its id has tables of the same lengths, which are dimensions here.
     fn fits(&self, header: &Header) -> bool {
-        let stored_size = |index: usize| {
-            header.variables[index].records() * header.variables[index].record_bytes()
-        };
-        self.constants.iter().all(|&index| match self.origins[index] {
-            Origin::Master(_) => true,
-            _ => self.variables[index].size() == stored_size(index),
+        self.constants.iter().all(|&index| match *self.stored_origin(index) {
+            Origin::File(number) | Origin::Refilled(number, _) => {
+                header.variables[number].records() == self.storages[number].records()
+            }
+            _ => true,
         })
     }
 
     /// Layouts share their descriptions, since files with limits of their own have one each.
     fn of(id: Id, header: &Header, master: Option<&Master>, cache: &MetadataCache) -> Result<Self> {
         let own = Variables::of_header(header);
-        let Amended { variables: amended, origins } = Amended::of(own, master);
+        let Amended { variables: amended, origins, left_out } =
+            Amended::of(own, header.column_major, master);
         let lone_time = lone_constant_time(&amended);
         let mut variables = Variables::default();
         for (index, variable) in amended.iter().enumerate() {
@@ -105,6 +127,7 @@ impl FileLayout {
             variables_lost: header.variables_lost,
             variables,
             origins,
+            left_out,
             storages: (0..header.variables.len()).map(|number| header.storage(number)).collect(),
             attributes_lost: header.attributes_lost,
         })
@@ -120,7 +143,7 @@ fn lone_constant_time(variables: &Variables) -> Option<usize> {
         return None;
     }
     let mut named = variables.iter().filter_map(|variable| variables.target(variable, "DEPEND_0"));
-    named.find(|&time| is_scalar_time(&variables[time]) && !variables[time].is_virtual())
+    named.find(|&time| is_scalar_time(&variables[time]) && !variables[time].is_placeholder())
 }
 
 /// All of a header that its layout depends on.
@@ -133,6 +156,7 @@ impl Hash for Deciding<'_> {
             header.variables.iter().flat_map(|variable| &variable.dims).copied().map(u64::from);
         let mut classes: HashMap<u64, u64> = sizes.chain([0, 1]).map(|size| (size, size)).collect();
         (header.variables.len(), header.variables_lost, header.attributes_lost).hash(state);
+        header.column_major.hash(state);
         for variable in &header.variables {
             let unused = u64::MAX - classes.len() as u64;
             let class = *classes.entry(variable.records()).or_insert(unused);

@@ -30,7 +30,7 @@ const SHORT_AXIS: u64 = 256;
 pub struct Summary {
     pub snapshot: Arc<Snapshot>,
     pub layout: Arc<FileLayout>,
-    /// For each of the layout's variables.
+    /// For each of the layout's variables. A computed one has its first input here.
     pub stored: Vec<StoredVariable>,
     /// The layout's axes that can be read.
     pub axes: Vec<Axis>,
@@ -63,15 +63,17 @@ impl Summary {
             let header = snapshot.header_with(caller, is_deciding)?;
             snapshot.forget_outline();
             let layout = FileLayout::shared(&snapshot.cache().metadata, &header, master)?;
-            let stored = layout.origins.iter().map(|origin| match *origin {
-                Origin::File(number) | Origin::Refilled(number, _) => {
-                    let storage = header.storage_like(number, &layout.storages[number]);
-                    StoredVariable { snapshot: snapshot.clone(), number, storage }
-                }
-                Origin::Master(number) => {
-                    master.expect("it made the layout").stored[number].clone()
-                }
-            });
+            let stored =
+                (0..layout.origins.len()).map(|index| match *layout.stored_origin(index) {
+                    Origin::File(number) | Origin::Refilled(number, _) => {
+                        let storage = header.storage_like(number, &layout.storages[number]);
+                        StoredVariable { snapshot: snapshot.clone(), number, storage }
+                    }
+                    Origin::Master(number) => {
+                        master.expect("it made the layout").stored[number].clone()
+                    }
+                    Origin::Computed(_) => unreachable!("inputs end at what is stored"),
+                });
             let mut summary = Self {
                 stored: stored.collect(),
                 warning: leap_second_warning(
@@ -155,9 +157,21 @@ impl Summary {
     /// The known damage to the variable of this name, which the file may even have lost.
     pub fn damage_to(&self, name: &str) -> Option<&str> {
         match self.layout.variables.index_of_name(name) {
-            Some(index) => self.damaged.get(&index).map(String::as_str),
+            Some(index) => {
+                let mut read = self.layout.inputs(index).into_iter().chain([index]);
+                read.find_map(|input| self.damaged.get(&input)).map(String::as_str)
+            }
             None => self.layout.variables_lost.then(|| self.problems[0].as_str()),
         }
+    }
+
+    /// The damage that an index shows, of any variable that the one at `index` is read from.
+    pub fn index_damage(&self, caller: &Caller, index: usize) -> Result<Option<String>> {
+        let inputs = self.layout.inputs(index).into_iter();
+        inputs
+            .filter_map(|input| self.stored[input].index_damage(caller).transpose())
+            .next()
+            .transpose()
     }
 
     /// The ends of an axis among some times. If a block on the way fails to decode, there are none.
@@ -184,6 +198,13 @@ impl Summary {
         let model = self.layout.variables[index].clone();
         let records = if model.record_varying { stored.records() } else { model.records };
         let schema = VariableSchema { records, ..model };
+        if let Origin::Computed(formula) = &self.layout.origins[index] {
+            let values = formula.values(|name| {
+                let input = self.layout.variables.index_of_name(name);
+                self.variable(&caller, input.expect("an input has values"))
+            });
+            return Variable { schema, values };
+        }
         let cache = self.snapshot.cache();
         let values = Values::new(stored.id(), cache, move || Ok(stored.lazy(&caller)));
         Variable { values: self.layout.origins[index].values(&schema, values), schema }

@@ -98,15 +98,41 @@ impl Unifier<'_> {
             }
         }
         self.warn_of_misfits();
+        self.leave_out_virtuals();
         Ok(merged)
+    }
+
+    /// Those that no file has values for, each with the newest file's reason.
+    fn leave_out_virtuals(&mut self) {
+        let mut named: HashSet<_> = self.table.columns.iter().map(|column| &column.name).collect();
+        let all = self.table.groups.iter().rev().flat_map(|group| &group.layout.left_out);
+        for (name, reason) in all.filter(|(name, _)| named.insert(name)) {
+            self.notes.leave_out_variable(name, reason.clone());
+        }
+    }
+
+    /// Where files contradict each other about a variable, or about what it is computed from.
+    fn contradiction(&self, column: &Column) -> Result<Option<String>> {
+        if let Some(reason) = declarations::first_contradiction(self.caller, self.table, column)? {
+            return Ok(Some(reason));
+        }
+        let FileVariable { file, index } = self.table.newest(column);
+        let layout = &self.table.files[file].summary.layout;
+        let input = &layout.variables[layout.inputs(index)[0]].name;
+        if *input == column.name {
+            return Ok(None);
+        }
+        let other = self.table.columns.iter().find(|other| other.name == *input);
+        let other = other.expect("each variable of a file has a column");
+        let reason = declarations::first_contradiction(self.caller, self.table, other)?;
+        Ok(reason.map(|reason| format!("it is computed from {input}, and {reason}")))
     }
 
     fn unless_contradicted(&mut self, column: &Column, role: Role) -> Result<Role> {
         if matches!(role, Role::LeftOut(_)) {
             return Ok(role);
         }
-        let Some(reason) = declarations::first_contradiction(self.caller, self.table, column)?
-        else {
+        let Some(reason) = self.contradiction(column)? else {
             return Ok(role);
         };
         if self.strictness == Strictness::Strict {

@@ -29,8 +29,7 @@ impl VariableSchema {
 
     /// Missions outlive the limits of their times, and a coordinate with a hole in it is useless.
     pub fn is_limited(&self) -> bool {
-        let is_number = self.is_integer() || self.ty.is_float();
-        is_number && self.has_limits() && !self.is_axis() && !self.is_coordinate
+        self.is_number() && self.has_limits() && !self.is_axis() && !self.is_coordinate
     }
 
     /// Whether `@valid` turns it into doubles. They would not hold an axis in nanoseconds.

@@ -7,15 +7,16 @@ use serde_json::Value as Json;
 use super::WrittenBytes;
 use super::attributes::{AttributeEditor, AttributeScope};
 use super::document::{JsonNode, Keys, text_of};
+use super::npy::checked_dims;
 use super::seen::{JsonFile, SeenKeys};
-use crate::base::Result;
-use crate::cdf::Compression;
+use crate::base::{Result, ensure};
 use crate::cdf::write::{Change, NewValues};
-use crate::dataset::Dataset;
+use crate::cdf::{self, Compression};
 use crate::dataset::header::{global_attributes, variable_attributes};
+use crate::dataset::{Dataset, Variable};
 use crate::formats::{FILE_JSON, file_json, variable_json};
 
-const VARIABLE_KEYS: &[&str] = &["attributes", "attribute_types", "compression"];
+const VARIABLE_KEYS: &[&str] = &["attributes", "attribute_types", "compression", "record_varying"];
 const FILE_KEYS: &[&str] = &["attributes", "attribute_types", "compression", "checksum"];
 
 pub fn edit_variable<'a>(
@@ -38,6 +39,21 @@ pub fn edit_variable<'a>(
     let is_fill = |name: &String| name.trim_start_matches('_').eq_ignore_ascii_case("FILLVAL");
     change.touched = changed.iter().any(is_fill).then_some(index);
 
+    if let Some(&node) = keys.get("record_varying")
+        && !node.means(&form.record_varying.into())
+    {
+        if node.means(&false.into()) {
+            let compression =
+                keys.get("compression").map(|&node| compression_of(node)).transpose()?;
+            let compression = compression.unwrap_or(form.compression);
+            return make_constant(change, &variable, index, compression)
+                .map_err(|error| node.locate(error));
+        }
+        // It may have been read before the variable became a constant.
+        if !seen.has(file, "record_varying", &node.json()) {
+            return Err(node.mistake("\"record_varying\" can change only from true to false"));
+        }
+    }
     let Some(&node) = keys.get("compression") else { return Ok(()) };
     let compression = compression_of(node)?;
     if compression == form.compression {
@@ -49,6 +65,39 @@ pub fn edit_variable<'a>(
     });
     let values = NewValues { records: variable.records, changed: Default::default(), source };
     change.set_values(index, compression, values).map_err(|error| node.locate(error))
+}
+
+/// All its records become the one record of a constant, which has the same shape and bytes.
+fn make_constant(
+    change: &mut Change,
+    variable: &Variable,
+    index: usize,
+    compression: Compression,
+) -> Result<()> {
+    let name = &variable.name;
+    let is_over_time = variable.is_axis() || variable.text("DEPEND_0").is_some();
+    ensure!(
+        !is_over_time,
+        Invalid,
+        "{name} is a time axis or has a DEPEND_0, so it is no constant"
+    );
+    let old = &change.header.variables[index];
+    ensure!(old.owner.is_z, Invalid, "{name} is an rVariable, whose shape is the file's");
+    let dims = checked_dims(&variable.shape())?;
+    change.header.variables[index] = cdf::Variable {
+        owner: old.owner,
+        record_varying: false,
+        pad: old.pad.clone(),
+        entries: old.entries.clone(),
+        ..cdf::Variable::new(old.name.clone(), old.ty, old.elements, dims)
+    };
+    let values = variable.values.open()?;
+    let source = Box::new(move |_| values.to_vec(0..values.size()));
+    change.set_values(
+        index,
+        compression,
+        NewValues { records: 1, changed: Default::default(), source },
+    )
 }
 
 pub fn edit_file(

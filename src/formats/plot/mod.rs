@@ -98,8 +98,11 @@ fn is_spectrogram(variable: &VariableSchema) -> bool {
 fn note_on_limits(dataset: &Dataset, variable: &Variable) -> Result<Option<String>> {
     let unlimited = dataset.without_limits.as_ref().and_then(|view| view.named(&variable.name));
     let Some(unlimited) = unlimited else { return Ok(None) };
-    let all = Numbers::count(&unlimited)?;
-    let hidden = all.saturating_sub(Numbers::count(variable)?);
+    // Under a grid, it is the values in the bins that the limits hide.
+    let count = if dataset.schema.bins.is_some() { Numbers::sum } else { Numbers::count };
+    let counts = dataset.counts.as_ref().and_then(|view| view.named(&variable.name));
+    let all = count(&unlimited)?;
+    let hidden = all.saturating_sub(count(counts.as_ref().unwrap_or(variable))?);
     let share = match 100.0 * hidden as f64 / all.max(1) as f64 {
         _ if hidden == 0 => "none".into(),
         _ if hidden == all => "all".into(),

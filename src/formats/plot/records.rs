@@ -9,13 +9,11 @@ use crate::base::{Result, ensure, limits};
 use crate::cache::Sequential;
 use crate::cdf::Scalar;
 use crate::dataset::Variable;
+use crate::dataset::gaps::{NEIGHBOURS, is_gap, step_to};
+use crate::dataset::numbers::to_doubles;
 use crate::time::NAT;
 
 const VALUES_IN_A_BATCH: u64 = 128 << 10;
-/// How many steps on either side tell the cadence at a record.
-const NEIGHBOURS: usize = 8;
-/// A step is a jump if it is over this many times the cadence on both sides.
-const JUMP: f64 = 2.5;
 
 pub struct Numbers {
     values: Sequential,
@@ -45,6 +43,15 @@ impl Numbers {
         Ok(count)
     }
 
+    /// Of all its values.
+    pub fn sum(variable: &Variable) -> Result<u64> {
+        let (numbers, mut sum) = (Self::of(variable)?, 0);
+        for batch in numbers.batches(variable.records) {
+            sum += numbers.read(batch)?.iter().sum::<f64>() as u64;
+        }
+        Ok(sum)
+    }
+
     pub fn batches(&self, records: u64) -> impl Iterator<Item = Range<u64>> + use<> {
         steps(0..records, (VALUES_IN_A_BATCH / self.components as u64).max(1))
     }
@@ -52,15 +59,8 @@ impl Numbers {
     pub fn read(&self, records: Range<u64>) -> Result<Vec<f64>> {
         let size = self.scalar.size();
         let bytes = self.values.records(records, (self.components * size) as u64)?;
-        let mut numbers: Vec<f64> = match self.scalar {
-            Scalar::Real(4) => {
-                bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value).into()).collect()
-            }
-            Scalar::Real(_) => {
-                bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect()
-            }
-            scalar => bytes.chunks(size).map(|value| scalar.read(value).nearest_f64()).collect(),
-        };
+        let mut numbers = Vec::new();
+        to_doubles(self.scalar, &bytes, &mut numbers);
         for number in numbers.iter_mut().filter(|number| number.is_infinite()) {
             *number = f64::NAN;
         }
@@ -154,40 +154,20 @@ impl Record<'_> {
 
     /// Whether it comes after the record before it without a jump in time.
     pub fn follows(&self) -> bool {
-        self.step_to(self.at).is_some_and(|step| !self.is_jump(self.at, step))
+        self.regular_step(self.at).is_some()
     }
 
     /// The times that it stands for in a spectrogram: half the way to each neighbour, and as far
     /// on a side that has none. Those of a record without any neighbour are only its own.
     pub fn span(&self) -> Range<i64> {
-        let regular_step = |to| self.step_to(to).filter(|&step| !self.is_jump(to, step));
-        let (before, after) = (regular_step(self.at), regular_step(self.at + 1));
+        let (before, after) = (self.regular_step(self.at), self.regular_step(self.at + 1));
         let start = self.time().saturating_sub(before.or(after).unwrap_or(0) / 2);
         let after = after.or(before).unwrap_or(0);
         start..self.time().saturating_add(after - after / 2)
     }
 
-    /// From the time before the one at `to`. `None` if time goes backwards or is missing.
-    fn step_to(&self, to: usize) -> Option<i64> {
-        let (earlier, later) = (*self.times.get(to.checked_sub(1)?)?, *self.times.get(to)?);
-        if earlier == NAT || later < earlier {
-            return None;
-        }
-        later.checked_sub(earlier)
-    }
-
-    fn is_jump(&self, to: usize, step: i64) -> bool {
-        let before = self.cadence(to.saturating_sub(NEIGHBOURS)..to);
-        let after = self.cadence(to + 1..to + 1 + NEIGHBOURS);
-        before.max(after).is_some_and(|cadence| step as f64 > JUMP * cadence as f64)
-    }
-
-    /// A step that about a third of these reach: a few gaps among them do not count, but the
-    /// longer of two steps that alternate does.
-    fn cadence(&self, to: Range<usize>) -> Option<i64> {
-        let mut steps: Vec<i64> = to.filter_map(|to| self.step_to(to)).collect();
-        steps.retain(|&step| step > 0);
-        steps.sort_unstable();
-        steps.get(steps.len().checked_sub(1)? * 3 / 4).copied()
+    /// From the time before the one at `to`, unless there is a jump between them.
+    fn regular_step(&self, to: usize) -> Option<i64> {
+        step_to(self.times, to).filter(|_| !is_gap(self.times, to - 1, to))
     }
 }

@@ -14,6 +14,8 @@ pub struct Footprint {
     arrays: HashMap<Arc<str>, (Id, u64)>,
     /// The files that give records, if it is a merge.
     sources: Option<Vec<FileFootprint>>,
+    /// Where a grid begins, if it has bins.
+    grid_start: Option<i64>,
 }
 
 struct FileFootprint {
@@ -44,7 +46,8 @@ impl Footprint {
         let sources = dataset.schema.sources.as_ref();
         let giving =
             sources.map(|all| all.iter().filter(|records| records.records > 0).map(source));
-        Self { arrays: arrays.collect(), sources: giving.map(Iterator::collect) }
+        let grid_start = dataset.schema.bins.filter(|bins| bins.count > 0).map(|bins| bins.start);
+        Self { arrays: arrays.collect(), sources: giving.map(Iterator::collect), grid_start }
     }
 
     /// Whether a merge's chunks would be misread under this metadata, now that it is as `new`.
@@ -53,6 +56,9 @@ impl Footprint {
         let (Some(old_sources), Some(new_sources)) = (&self.sources, &new.sources) else {
             return false;
         };
+        if self.grid_start.is_some() && self.grid_start != new.grid_start {
+            return true;
+        }
         let has_changed = |(stem, (form, records)): (&Arc<str>, &(Id, u64))| {
             new.arrays.get(stem).is_some_and(|(now, length)| now != form || length < records)
         };
