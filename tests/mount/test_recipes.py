@@ -154,6 +154,45 @@ def test_the_table_holds_the_month_with_empty_fields_for_fill(follow, tmp_path, 
     np.testing.assert_array_equal(np.array(values, "f4"), field)
 
 
+@pytest.fixture(scope="module")
+def plasma():
+    return nasa.read(DEMO.parent / "plasma/demo_l2_plasma_20190301_v01.cdf")
+
+
+def numbers_in(table):
+    rows = [line.split(",") for line in table.splitlines() if not line.startswith("time")]
+    return np.array([row[1:] for row in rows], float)
+
+
+def test_the_good_mean_takes_only_records_without_a_flag(follow, plasma):
+    (output,) = follow("Keep good-quality data")
+    density, quality = plasma["density"].values, plasma["quality"].values
+    wanted = [[density.mean()], [density[quality == 0].mean()]]
+    np.testing.assert_allclose(numbers_in(output), wanted, rtol=1e-6)
+
+
+def test_two_instruments_share_the_rows_of_one_table(follow, field, plasma):
+    (output,) = follow("Put two instruments on one clock")
+    hour = (plasma["Epoch"].times - np.datetime64("2019-03-01")) // np.timedelta64(1, "h")
+    wanted = [
+        [*np.nanmean(field[60 * h :][:60], 0, "f8"), plasma["density"].values[hour == h].mean()]
+        for h in (10, 11)
+    ]
+    np.testing.assert_allclose(numbers_in(output), wanted, rtol=1e-6)
+
+
+def test_both_versions_of_the_daily_file_pass_the_istp_checks(follow, archive):
+    follow("Make and reissue a daily file")
+    for version, wanted in ("01", [4, FILL, 6]), ("02", [6, FILL, 9]):
+        path = archive / f"demo_l2_plasma_20190302_v{version}.cdf"
+        saved = nasa.read(path)
+        assert_equal(saved["density"].values, np.array(wanted, "f4"))
+        assert saved.attributes["Data_version"][0].value == version
+        assert not saved["grades"].record_varying
+        with pycdf.CDF(str(path)) as cdf:
+            assert istp.FileChecks.all(cdf) == []
+
+
 def test_the_backup_brings_back_every_byte(follow, archive):
     follow("Undo an edit")
     assert (archive / DAY).read_bytes() == (DEMO / DAY).read_bytes()

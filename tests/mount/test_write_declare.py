@@ -181,3 +181,25 @@ def test_a_wrong_declaration_fails_its_rename_and_is_kept(plain):
     with plain.refuses(errno.EINVAL):
         (plain / "tmp").rename(plain / "X.json")
     assert "<c8" in (plain / "tmp").read_text()
+
+
+@pytest.mark.parametrize("name", ["plain.cdf", "types-network-column.cdf", "version-2.7.cdf"])
+def test_an_array_from_numpy_becomes_a_constant_by_its_json(subject, name):
+    cdf, table = subject(name), np.arange(6, dtype="f4").reshape(2, 3)
+    for stem, values in ("names", np.array([b"Bx", b"By"])), ("matrix", table):
+        np.save(cdf / f"{stem}.npy", values)
+        old = (cdf / f"{stem}.json").read_text()
+        (cdf / f"{stem}.json").write_text('{"record_varying": false, "attributes": {"UNITS": "m"}}')
+        saved = cdf.saved()[stem]
+        assert (saved.record_varying, saved.values.tolist()) == (False, values.tolist())
+        assert saved.attributes["UNITS"].value == "m"
+        assert np.load(cdf / f"{stem}.npy").shape == values.shape
+        with cdf.refuses(errno.EINVAL):
+            (cdf / f"{stem}.json").write_text(old)
+
+
+def test_a_variable_over_time_does_not_become_a_constant(plain):
+    for stem in "B", "Epoch":
+        with plain.refuses(errno.EINVAL):
+            (plain / f"{stem}.json").write_text('{"record_varying": false}')
+    assert "no constant" in plain.causes()

@@ -21,8 +21,9 @@ pub struct Formula {
     /// The names of its inputs. It has as many records as the first.
     pub inputs: Vec<Arc<str>>,
     step: Step,
-    /// The result's type, and what it has for fill.
+    /// The result's type, the size of its records, and what it has for fill.
     ty: DataType,
+    record_bytes: u64,
     fill: Vec<u8>,
     /// Whether the first input has other fill, or another type.
     rewrites_fill: bool,
@@ -31,7 +32,7 @@ pub struct Formula {
 #[derive(Debug, PartialEq)]
 enum Step {
     Alias,
-    Flag { test: FlagTest, record_bytes: u64 },
+    Flag(FlagTest),
     Slice(Slice),
     BaseAndOffset,
 }
@@ -58,7 +59,7 @@ impl Formula {
         match &step {
             Step::Slice(slice) => result.dims = slice.dims(),
             Step::BaseAndOffset => result.set_type(DataType::Epoch, 1),
-            Step::Alias | Step::Flag { .. } => {}
+            Step::Alias | Step::Flag(_) => {}
         }
         if step != Step::BaseAndOffset {
             settle_fill(&mut result, first, &step);
@@ -67,6 +68,7 @@ impl Formula {
             inputs: inputs.iter().map(|input| input.name.clone()).collect(),
             step,
             ty: result.ty,
+            record_bytes: result.record_bytes(),
             fill: result.fill_or_standard(),
             rewrites_fill: result.ty != first.ty || result.fill_values() != first.fill_values(),
         };
@@ -79,8 +81,8 @@ impl Formula {
         match &self.step {
             Step::Alias => self.refilled(&first),
             Step::Slice(slice) => slice.of_values(&self.refilled(&first)),
-            &Step::Flag { test, record_bytes } => {
-                self.flagged(&self.refilled(&first), record_bytes, &input(&self.inputs[1]), test)
+            &Step::Flag(test) => {
+                self.flagged(&self.refilled(&first), &input(&self.inputs[1]), test)
             }
             Step::BaseAndOffset => self.epochs(&input(&self.inputs[1]), &first),
         }
@@ -92,8 +94,9 @@ impl Formula {
         TargetForm { description, supplied, rewrites_fill }.convert(input)
     }
 
-    fn flagged(&self, data: &Values, record_bytes: u64, flag: &Variable, test: FlagTest) -> Values {
-        let (reader, fill) = (FlagReader::of(flag), self.fill.clone());
+    fn flagged(&self, data: &Values, flag: &Variable, test: FlagTest) -> Values {
+        let (reader, fill, record_bytes) =
+            (FlagReader::of(flag), self.fill.clone(), self.record_bytes);
         let how = ("flagged", record_bytes, format!("{test:?} {reader:?} {fill:?}"));
         let size_of = std::convert::identity;
         data.computed_with(&flag.values, how, record_bytes, size_of, move |inputs, at, out| {
@@ -158,7 +161,7 @@ fn settle_fill(result: &mut Description, input: &VariableSchema, step: &Step) {
     result.remove_attribute("FILLVAL");
     if let Some(fill) = input.attribute("FILLVAL").filter(|_| input.declared_fill().is_some()) {
         result.set_attribute("FILLVAL", fill.clone());
-    } else if result.is_integer() && matches!(step, Step::Flag { .. }) {
+    } else if result.is_integer() && matches!(step, Step::Flag(_)) {
         let ty = fill::type_with_spare_value(result.ty, &[input]);
         result.set_type(ty, 1);
         result.declare_fill(fill::standard(ty, 1));
@@ -177,7 +180,7 @@ impl Step {
             &Function::Flag(test) => {
                 check_one_number(inputs[1])?;
                 check_as_long(inputs[1], first)?;
-                Ok(Self::Flag { test, record_bytes: first.record_bytes() })
+                Ok(Self::Flag(test))
             }
             &Function::Slice { dimension, index } => {
                 let mut subscripts = vec![None; first.dims.len()];

@@ -42,17 +42,12 @@ pub fn edit_variable<'a>(
     if let Some(&node) = keys.get("record_varying")
         && !node.means(&form.record_varying.into())
     {
-        if node.means(&false.into()) {
-            let compression =
-                keys.get("compression").map(|&node| compression_of(node)).transpose()?;
-            let compression = compression.unwrap_or(form.compression);
-            return make_constant(change, &variable, index, compression)
-                .map_err(|error| node.locate(error));
-        }
-        // It may have been read before the variable became a constant.
-        if !seen.has(file, "record_varying", &node.json()) {
+        if !node.means(&false.into()) {
             return Err(node.mistake("\"record_varying\" can change only from true to false"));
         }
+        let compression = keys.get("compression").map(|&node| compression_of(node)).transpose()?;
+        let made = make_constant(change, &variable, index, compression.unwrap_or(form.compression));
+        return made.map_err(|error| node.locate(error));
     }
     let Some(&node) = keys.get("compression") else { return Ok(()) };
     let compression = compression_of(node)?;

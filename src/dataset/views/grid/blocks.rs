@@ -23,7 +23,7 @@ use crate::dataset::stretches;
 const MAX_VALUES: u64 = 32 << 10;
 /// The same on an axis that is far from sorted, where each block reads many stretches in vain.
 const MAX_VALUES_IF_UNSORTED: u64 = 512 << 10;
-/// A block with more input than this is shared among the cores.
+/// A block with more input than this is shared among the cores, if it has enough stretches.
 const SHARED_BYTES: f64 = (32 << 20) as f64;
 
 /// A variable and its axis, opened.
@@ -73,7 +73,9 @@ impl Blocks {
         let max_values = if in_vain > 0 { MAX_VALUES_IF_UNSORTED } else { MAX_VALUES };
         let max_bins = (max_values / series.components as u64).min(bins.count).max(1);
         let bins_per_block = ((wanted_records / records_per_bin).ceil() as u64).clamp(1, max_bins);
-        let is_big = bins_per_block as f64 * records_per_bin * input_bytes > SHARED_BYTES;
+        let records_per_block = bins_per_block as f64 * records_per_bin;
+        let enough = (2 * series.cache.threads() as u64 * stretches::RECORDS) as f64;
+        let is_big = records_per_block > enough.max(SHARED_BYTES / input_bytes);
         let is_shared = is_big && in_vain == 0 && bins.grid.method != Method::Linear;
         let threads = if is_shared { Threads::All } else { Threads::One };
         Self { id, series, bins, result, bins_per_block, threads }
