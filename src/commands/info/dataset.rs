@@ -154,12 +154,13 @@ fn view_lines() -> Vec<String> {
     names.chunks(names.len().div_ceil(2)).map(|names| names.join("  ")).collect()
 }
 
-/// Whether a variable looks like a time, a flag or a counter, and so makes a poor example.
+/// Whether a variable looks like a time, a flag or an instrument's setting, and so makes a poor example.
 fn is_housekeeping(variable: &VariableSchema) -> bool {
-    const PARTS: [&str; 7] = ["time", "epoch", "flag", "qual", "status", "counter", "valid"];
-    const WORDS: [&str; 18] = [
-        "year", "yr", "month", "day", "doy", "date", "hour", "hr", "minute", "second", "sec", "ut",
-        "utc", "mode", "id", "index", "dqf", "sclk",
+    const PARTS: [&str; 9] =
+        ["time", "epoch", "flag", "qual", "status", "counter", "valid", "start", "error"];
+    const WORDS: [&str; 21] = [
+        "err", "factor", "step", "year", "yr", "month", "day", "doy", "date", "hour", "hr",
+        "minute", "second", "sec", "ut", "utc", "mode", "id", "index", "dqf", "sclk",
     ];
     let name = variable.name.to_lowercase();
     let mut words = name.split(|character: char| !character.is_alphabetic());

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use super::function::{FlagTest, Function, Majority, Operator};
+use crate::base::Result;
 use crate::base::bytes::repeat;
 use crate::cache::with_scratch;
 use crate::cdf::{DataType, Number};
@@ -262,7 +263,7 @@ impl Slice {
                     for (record, out) in records.zip(out.chunks_exact_mut(to as usize)) {
                         copy_slice(&slice.dimensions, record, out);
                     }
-                    crate::base::Result::<()>::Ok(())
+                    Result::<()>::Ok(())
                 })?;
             }
             Ok(())

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::journal::Head;
 use super::site::{Site, random};
-use super::writer::{InProgress, JournalWriter};
+use super::writer::{IN_PROGRESS, JournalWriter};
 use crate::base::{Result, ensure};
 use crate::cdf::envelope;
 use crate::edit::store::{LockScope, WritableFile};
@@ -23,14 +23,14 @@ pub struct ExclusiveFile<'a> {
     path: PathBuf,
     pub file: Arc<dyn WritableFile>,
     pub(super) head: Head,
-    on_drop: OnDrop,
-    _in_progress: InProgress,
+    pub(super) on_drop: OnDrop,
 }
 
-enum OnDrop {
+pub(super) enum OnDrop {
     /// Its head may be missing, so it cannot be recognised.
     Remove,
     RemoveIfOurs,
+    /// Recovery needs it, should we stop now.
     Keep,
 }
 
@@ -50,8 +50,8 @@ impl<'a> ExclusiveFile<'a> {
             Err(error) if error.is_taken() => return Ok(None),
             other => other?,
         };
-        let _in_progress = InProgress::new(mark);
-        let mut new = Self { cdf, path, file, head, on_drop: OnDrop::Remove, _in_progress };
+        IN_PROGRESS.lock().insert(mark);
+        let mut new = Self { cdf, path, file, head, on_drop: OnDrop::Remove };
         // It holds the CDF's values, and those who can open the CDF must be able to recover it.
         new.file.share_like(cdf.caller, open_cdf);
         new.file.write_bytes(0, &new.head.to_bytes())?;
@@ -75,15 +75,6 @@ impl<'a> ExclusiveFile<'a> {
             found => Ok(found?.mark == self.head.mark),
         }
     }
-
-    /// Leaves the file behind if we should stop, until [`Self::remove`].
-    pub fn keep(&mut self) {
-        self.on_drop = OnDrop::Keep;
-    }
-
-    pub fn remove(mut self) {
-        self.on_drop = OnDrop::RemoveIfOurs;
-    }
 }
 
 impl Drop for ExclusiveFile<'_> {
@@ -97,18 +88,19 @@ impl Drop for ExclusiveFile<'_> {
             // One that stays behind is a leftover like that of a crash.
             let _ = self.cdf.at(&self.path).remove();
         }
+        IN_PROGRESS.lock().remove(&self.head.mark);
     }
 }
 
 /// What is under the name of such a file.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum JournalState {
-    Nobody,
+    Missing,
     /// Its creator stopped before the head was written, or it is something else.
     Headless,
     /// One of a user who could not share it.
     Private,
-    Known(Head),
+    Readable(Head),
 }
 
 impl JournalState {
@@ -117,15 +109,15 @@ impl JournalState {
         let start = Instant::now();
         loop {
             let stat = match site.store.stat(site.caller, site.path) {
-                Err(error) if error.is_missing() => return Ok(Self::Nobody),
+                Err(error) if error.is_missing() => return Ok(Self::Missing),
                 other => other?,
             };
             if stat.kind != FileKind::File {
                 return Ok(Self::Headless);
             }
             let journal_state = match site.open().and_then(|file| Head::read(&file)) {
-                Ok(head) => return Ok(Self::Known(head)),
-                Err(error) if error.is_missing() => return Ok(Self::Nobody),
+                Ok(head) => return Ok(Self::Readable(head)),
+                Err(error) if error.is_missing() => return Ok(Self::Missing),
                 Err(error) if error.is_denied() && stat.size() > 0 => return Ok(Self::Private),
                 Err(error) if error.is_damage() || error.is_denied() => Self::Headless,
                 Err(error) => return Err(error),

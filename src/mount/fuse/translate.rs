@@ -5,7 +5,7 @@ use std::time::Duration;
 use fuser::{Errno, FileAttr, FileType, INodeNo};
 use nix::libc;
 
-use super::Options;
+use super::FuseOptions;
 use crate::base::{Error, Kind};
 use crate::mount::tree::{Attr, OpenMode};
 
@@ -14,19 +14,9 @@ pub const TTL: Duration = Duration::from_secs(1);
 
 pub fn errno(error: &Error) -> Errno {
     match error.kind {
-        Kind::Damaged | Kind::Io => Errno::EIO,
-        Kind::Stale | Kind::Superseded => Errno::ESTALE,
-        Kind::Invalid => Errno::EINVAL,
-        Kind::NotFound => Errno::ENOENT,
-        Kind::Busy => Errno::EBUSY,
-        Kind::ReadOnly => Errno::EROFS,
-        Kind::Forbidden => Errno::EPERM,
-        Kind::Denied => Errno::EACCES,
-        Kind::Exists => Errno::EEXIST,
-        Kind::TooBig => Errno::EFBIG,
         // To the kernel, ENOSYS would mean "never ask again".
         Kind::Os(libc::ENOSYS) => Errno::EIO,
-        Kind::Os(errno) => Errno::from_i32(errno),
+        kind => Errno::from_i32(kind.errno()),
     }
 }
 
@@ -34,7 +24,7 @@ pub fn name_ttl(attr: &Attr) -> Duration {
     if attr.name_may_be_cached { TTL } else { Duration::ZERO }
 }
 
-pub fn file_attr(attr: &Attr, options: &Options) -> FileAttr {
+pub fn file_attr(attr: &Attr, options: &FuseOptions) -> FileAttr {
     FileAttr {
         ino: INodeNo(attr.ino.0),
         size: attr.size,

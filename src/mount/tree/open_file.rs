@@ -1,4 +1,5 @@
-//! An open file: its reads, and its writes on their way to its writer.
+//! An open file: its reads, and its writes on their way to its writer. It remembers its first
+//! failure, because numpy ignores a failed read or write and notices only a failed close.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -9,16 +10,15 @@ use nix::errno::Errno;
 use parking_lot::{Mutex, RwLock};
 use rangemap::RangeSet;
 
-use super::kernel::Wait;
 use super::kinds::writable_snapshot;
 use super::node::{Node, NodeKind, ReadPattern};
-use super::outdated::with_effects;
+use super::outdated::{Wait, with_effects};
 use super::{Tree, rewrite};
 use crate::base::bytes::overlap;
 use crate::base::{Error, Result, ensure};
 use crate::cache::{Chunk, ContentRef, LookAhead, Memory};
 use crate::dataset::Dataset;
-use crate::file::{Follower, Snapshot, Touched};
+use crate::file::{Follower, Rewrite, Snapshot};
 use crate::formats::{Meaning, flat};
 use crate::mount::write::{Effects, FileWriter, FlushKind, Read, Route, Scratch, Write};
 use crate::store::Caller;
@@ -47,7 +47,19 @@ pub enum Shown {
     Held(ContentRef),
     /// A file of a CDF, which shows what is written and saved.
     Following(Follower<ContentRef>),
+    /// Both: each save hands it its new bytes.
+    HeldFollowing(Follower<ContentRef>),
     Scratch(Arc<Scratch>),
+}
+
+impl Shown {
+    pub fn held(&self) -> Option<ContentRef> {
+        match self {
+            Self::Held(content) => Some(content.clone()),
+            Self::HeldFollowing(follower) => Some(follower.last()),
+            _ => None,
+        }
+    }
 }
 
 pub struct OpenFile {
@@ -63,8 +75,7 @@ pub struct OpenFile {
     small_reads: AtomicU32,
     /// For a file that is open for writing, until it is released.
     writer: RwLock<Option<Box<dyn FileWriter>>>,
-    /// The first read or write that failed. Every later close fails with it, since `np.fromfile`
-    /// and `tofile` notice only that.
+    /// The first read or write that failed. Every later close fails with it.
     failure: OnceLock<Error>,
     /// What the page cache has asked for in vain.
     failed_fills: Mutex<RangeSet<u64>>,
@@ -143,7 +154,14 @@ impl OpenFile {
         let chunks = match &self.shown {
             Shown::Fixed(content) | Shown::Held(content) => self.chunks_of(tree, content, read)?,
             Shown::Following(follower) => self.follow(tree, follower, read)?,
-            Shown::Scratch(scratch) => tree.scratches.read(scratch, read)?,
+            // The kernel reports no failure at its close, so it goes on with what it has.
+            Shown::HeldFollowing(follower) => match self.follow(tree, follower, read) {
+                Err(_) if !self.would_fill_for_others(read) => {
+                    self.chunks_of(tree, &follower.last(), read)?
+                }
+                other => other?,
+            },
+            Shown::Scratch(scratch) => scratch.read(read)?,
         };
         if !matches!(self.node.kind, NodeKind::Status) {
             tree.events.count_read(chunks.iter().map(|chunk| chunk.len() as u64).sum());
@@ -176,10 +194,26 @@ impl OpenFile {
             self.node.last_seen.lock().cached = None;
             return Ok(chunks);
         }
-        let would_fill_for_others =
-            self.is_frozen() && read.fills.is_some() && !self.node.is_retired();
-        ensure!(!would_fill_for_others, Stale, "the file has been written anew; open it again");
+        ensure!(
+            !self.would_fill_for_others(read),
+            Stale,
+            "the file has been written anew; open it again"
+        );
         follower.with(|old, new| self.after_save(tree, old, new), read_stored)
+    }
+
+    /// Whether old bytes would go into a page cache that shows the new ones.
+    fn would_fill_for_others(&self, read: &Read) -> bool {
+        self.is_frozen() && read.fills.is_some() && !self.node.is_retired()
+    }
+
+    /// After a save. If the new bytes cannot be held, it stays with the old ones.
+    pub(super) fn hold_again(&self, tree: &Tree) {
+        let Shown::HeldFollowing(follower) = &self.shown else { return };
+        let remake = |old: &Snapshot, new: &Arc<Snapshot>| self.after_save(tree, old, new);
+        if follower.with(remake, |_| Ok(())).is_err() {
+            rewrite::freeze(tree, self);
+        }
     }
 
     /// The file as our saves have left it, unless it is to stay as it was.
@@ -196,16 +230,19 @@ impl OpenFile {
         let Some(file) = flat::find(&dataset, &self.node.name.to_string_lossy())? else {
             return Ok(Some(Memory::shared([])));
         };
-        let touched = file
-            .meaning()
-            .and_then(Meaning::values_of)
-            .and_then(|number| old.touched_since(number));
-        if matches!(touched, Some(Touched::Rewritten(_))) && !self.has_seen_draft {
+        let variable = file.meaning().and_then(Meaning::values_of);
+        let rewrite = variable.and_then(|number| old.touched_since(number));
+        if rewrite == Some(Rewrite::Whole) && !self.has_seen_draft {
             return Ok(None);
         }
         let content = file.open()?;
         tree.writes.rules().seen.note_read(new.path(), &self.node.name, &content);
-        Ok(Some(content))
+        if !matches!(self.shown, Shown::HeldFollowing(_)) {
+            return Ok(Some(content));
+        }
+        let held = tree.holder.hold(&content)?;
+        ensure!(held.is_some(), TooBig, "the cache has no room to hold the file");
+        Ok(held)
     }
 }
 
@@ -254,7 +291,7 @@ impl OpenFile {
         with_effects(tree, &self.node, Wait::Not, |effects| {
             let mut writer = self.writer.write();
             let next = writer.as_ref().and_then(|old| old.reopen_for_append(&find, effects));
-            if let Some(old) = next.and_then(|next| writer.replace(next)) {
+            if let Some(old) = next.and_then(|next| writer.replace(Box::new(next))) {
                 old.release(effects);
             }
         });
@@ -290,7 +327,7 @@ impl OpenFile {
     fn sync_for_reader(&self, tree: &Tree) -> Result<()> {
         with_effects(tree, &self.node, Wait::Fully, |effects| {
             match (&self.shown, self.node.lineage()) {
-                (Shown::Scratch(scratch), _) => tree.scratches.sync(scratch, effects),
+                (Shown::Scratch(scratch), _) => scratch.sync(effects),
                 (_, Some(lineage)) => tree.writes.sync(lineage, &self.node.name, effects),
                 _ => Ok(()),
             }

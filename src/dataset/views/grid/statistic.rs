@@ -16,6 +16,7 @@ use crate::base::simd::vectorised;
 use crate::cache::with_scratch;
 use crate::dataset::numbers::to_doubles;
 use crate::dataset::spread::spread;
+use crate::dataset::stretches;
 use crate::dataset::times::read_times;
 
 /// The input that is totalled by itself before it joins the rest.
@@ -36,7 +37,7 @@ pub fn compute(
     let mut search = series.index.search(Direction::Forwards);
     let stretches = std::iter::from_fn(|| search.next(|bounds| bounds.meets(&block.times)));
     let stretches: Vec<_> = stretches.collect();
-    let stretch_bytes = crate::dataset::stretches::RECORDS * (series.record_bytes() + 8);
+    let stretch_bytes = stretches::RECORDS * (series.record_bytes() + 8);
     let batches: Vec<_> = stretches.chunks((BATCH_BYTES / stretch_bytes).max(1) as usize).collect();
     let mut totals = block.no_totals();
     let at_once = if threads == Threads::All { 4 * series.cache.threads() } else { 1 };
