@@ -166,7 +166,7 @@ impl Directory {
                 Base::Cdf { file: &self.source, directory: self.parent.as_ref(), name }
             }
         };
-        dataset::resolve(self.sources(), base, view.path)
+        dataset::resolve(self.sources(), base, &view.path)
     }
 
     /// As [`Self::dataset`], and the files that it takes to make the same one later.
