@@ -25,6 +25,7 @@ mod sources;
 mod spread;
 pub mod stems;
 mod stretches;
+mod support;
 mod tables;
 pub mod times;
 pub mod values;

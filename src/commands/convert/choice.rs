@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::{Result, ensure, error};
-use crate::cdf::is_pointer;
-use crate::dataset::is_part_of_definition;
-use crate::dataset::{Schema, VariableSchema, Variables};
+use crate::dataset::{Schema, Variables};
 
 /// The variables that `--vars` names, each once and in that order. One argument is a list with
 /// commas, unless it is itself a name.
@@ -25,31 +23,11 @@ pub fn named(schema: &Schema, arguments: &[String]) -> Result<Vec<usize>> {
     Ok(indexes)
 }
 
-fn pointed_to(variables: &Variables, variable: &VariableSchema) -> Vec<usize> {
-    // A variable that has its values no longer needs what they are computed from.
-    let is_needed = |name: &str| !variable.has_virtual_values || !is_part_of_definition(name);
-    let pointers =
-        variable.attributes.iter().filter(|one| is_pointer(&one.name) && is_needed(&one.name));
-    let targets = pointers.filter_map(|pointer| variables.target(variable, &pointer.name));
-    targets.chain(variables.index_of_axis(variable)).collect()
-}
-
-/// These variables, their time axes and all that they point to, in the dataset's order.
-pub fn with_their_support(variables: &Variables, mut wanted: Vec<usize>) -> Vec<usize> {
-    let mut chosen = BTreeSet::new();
-    while let Some(index) = wanted.pop() {
-        if chosen.insert(index) {
-            wanted.extend(pointed_to(variables, &variables[index]));
-        }
-    }
-    chosen.into_iter().collect()
-}
-
 /// What a table holds unless it is told: the variables over time whose VAR_TYPE is `data`, or that
 /// have none and do not support another.
 pub fn data_variables(variables: &Variables) -> Vec<usize> {
     let supporting: BTreeSet<usize> =
-        variables.iter().flat_map(|variable| pointed_to(variables, variable)).collect();
+        variables.iter().flat_map(|variable| variables.pointed_to(variable)).collect();
     let is_data = |index: usize| match variables[index].text("VAR_TYPE") {
         Some(kind) => kind.trim().eq_ignore_ascii_case("data"),
         None => !supporting.contains(&index),

@@ -45,7 +45,7 @@ impl NewCdf {
             check_complete(dataset)?;
             (0..schema.variables.len()).collect()
         } else {
-            choice::with_their_support(&schema.variables, choice::named(schema, wanted)?)
+            schema.variables.with_their_support(choice::named(schema, wanted)?)
         };
         let adapt = |own| if dataset.cdf.is_none() { adapted(dataset, own) } else { own };
         let variables = indexes.into_iter().map(|index| adapt(dataset.variable(index))).collect();

@@ -50,25 +50,26 @@ pub fn why_none(variable: &VariableSchema) -> Option<&'static str> {
 }
 
 /// Draws the plot of the variable at an index, so that a failure fails the open.
-pub fn open(dataset: &Arc<Dataset>, index: usize) -> Result<ContentRef> {
-    let plot = Plot { dataset: dataset.clone(), index };
+pub fn open(dataset: &Dataset, index: usize) -> Result<ContentRef> {
+    let variable = dataset.variable(index);
+    let plot = Plot { dataset: dataset.around(&variable.name), variable };
     plot.png()?;
     Ok(Arc::new(plot))
 }
 
 /// It is no recipe, since look-ahead must not make a decoding thread wait for a [`Reservation`].
 struct Plot {
-    dataset: Arc<Dataset>,
-    index: usize,
+    dataset: Dataset,
+    variable: Variable,
 }
 
 impl Plot {
     fn png(&self) -> Result<Arc<Buffer>> {
-        let variable = self.dataset.variable(self.index);
+        let Self { dataset, variable } = self;
         let cache = &variable.values.cache;
-        cache.piece((self.dataset.id.with(("plot", self.index)), 0, SIZE), || {
+        cache.piece((dataset.id.with("plot"), 0, SIZE), || {
             let _memory = Reservation::wait_for(variable.values_per_record());
-            let drawn = draw(&self.dataset, &variable)?;
+            let drawn = draw(dataset, variable)?;
             let mut file = cache.buffer(0, SIZE);
             file.copy_from_slice(&drawn);
             Ok(file)

@@ -270,7 +270,9 @@ mod tests {
     }
 
     #[test]
-    fn a_near_directory_that_cannot_be_watched_is_never_current() {
-        assert!(!watch(Path::new("/proc/self/no such directory")).is_current());
+    fn what_cannot_be_watched_is_judged_by_its_stat() {
+        let no_directory = tempfile::NamedTempFile::new().unwrap();
+        let watch = watch(no_directory.path());
+        assert!(!watch.covers_files() && !watch.is_current());
     }
 }

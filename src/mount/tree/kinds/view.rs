@@ -73,7 +73,10 @@ impl DirectoryKind for ViewDirectory {
         if !file.is_settled() {
             return Ok((Shown::Fixed(file.open()?), caching_of(node, None)));
         }
-        Ok((visit.fixed(file.open()?)?, caching_of(node, Some(dataset.id))))
+        // A grid's small file can stand for a year of values, so it is left for the reads.
+        let is_grid = dataset.schema.bins.is_some();
+        let shown = if is_grid { Shown::Fixed(file.open()?) } else { visit.fixed(file.open()?)? };
+        Ok((shown, caching_of(node, Some(dataset.id))))
     }
 
     fn is_costly(&self) -> bool {
