@@ -1,10 +1,9 @@
-//! Prepares what a program will read next, when it walks a file's variables or a directory's files.
+//! Prepares what a program will read next, when it walks a directory's files.
 //!
 //! All of it is a guess that runs on the cache's threads, and whose errors are left for the read.
 
 use std::ffi::{OsStr, OsString};
 use std::num::NonZero;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,16 +11,13 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::base::Result;
-use crate::cdf::{Compression, Header};
 use crate::file::{Files, Snapshot, StoredVariable};
 use crate::store::{Caller, FileKind, is_cdf_name};
 
 const MAX_READERS: NonZero<usize> = NonZero::new(16).unwrap();
 /// What is prepared of one variable. The reader's own look-ahead takes over from there.
 const MAX_BYTES: u64 = 1 << 20;
-const MAX_VARIABLES_AHEAD: usize = 16;
-/// A smaller variable that is not compressed costs less to read than to hand to another thread.
-const WORTH_PREPARING: u64 = 32 << 10;
+const MAX_VARIABLES: usize = 16;
 
 /// The walks of the threads that have read most recently.
 pub struct Walks {
@@ -31,12 +27,6 @@ pub struct Walks {
 
 struct Walk {
     snapshot: Arc<Snapshot>,
-    /// The variable that was opened last.
-    number: usize,
-    /// How many variables were opened in the file's order.
-    streak: usize,
-    /// The variables before this one have been prepared, or passed.
-    prepared: usize,
     /// The first few variables that were opened in this file, by name.
     names: Vec<Vec<u8>>,
     neighbours: Arc<Mutex<Neighbours>>,
@@ -71,27 +61,20 @@ impl Walks {
 
     /// Notes that a thread has opened the values of the variable with this name.
     pub fn note(&self, caller: &Caller, thread: u32, snapshot: &Arc<Snapshot>, name: &[u8]) {
-        let Ok(outline) = snapshot.outline(caller) else { return };
-        let Some(number) = outline.number_of(name) else { return };
         let mut readers = self.readers.lock();
-        let walk =
-            readers.get_or_insert_mut((caller.clone(), thread), || Walk::new(snapshot, number));
+        let walk = readers
+            .get_or_insert_mut((caller.clone(), thread), || Walk::new(snapshot, Arc::default()));
         if !Arc::ptr_eq(&walk.snapshot, snapshot) {
-            let neighbours = walk.neighbours.clone();
-            let last = std::mem::replace(walk, Walk { neighbours, ..Walk::new(snapshot, number) });
+            let last = std::mem::replace(walk, Walk::new(snapshot, walk.neighbours.clone()));
             self.prepare_next_files(caller, last, snapshot, name);
         }
-        let ahead = walk.advance(&outline, number);
-        drop(readers);
-        let worth_it = ahead.filter(|&number| is_worth_preparing(&outline, number));
-        for variable in worth_it.map(|number| snapshot.variable(&outline, number)) {
-            let caller = caller.clone();
-            self.files.cache().in_background(move || prepare(&caller, &variable));
+        if walk.names.len() < MAX_VARIABLES && !walk.names.iter().any(|old| old == name) {
+            walk.names.push(name.into());
         }
     }
 
     fn prepare_next_files(&self, caller: &Caller, last: Walk, to: &Arc<Snapshot>, name: &[u8]) {
-        let Walk { snapshot: from, names, neighbours, .. } = last;
+        let Walk { snapshot: from, names, neighbours } = last;
         let is_neighbour = from.path() != to.path() && from.path().parent() == to.path().parent();
         if !is_neighbour || names.first().is_none_or(|first| first != name) {
             return;
@@ -103,39 +86,8 @@ impl Walks {
 }
 
 impl Walk {
-    fn new(snapshot: &Arc<Snapshot>, number: usize) -> Self {
-        Self {
-            snapshot: snapshot.clone(),
-            number,
-            streak: 0,
-            prepared: 0,
-            names: Vec::new(),
-            neighbours: Arc::default(),
-        }
-    }
-
-    /// Moves on to a variable of the same file, and returns those to prepare now.
-    fn advance(&mut self, outline: &Header, number: usize) -> Range<usize> {
-        let variables = &outline.variables;
-        let name = variables[number].bare_name();
-        if self.names.len() < MAX_VARIABLES_AHEAD && !self.names.iter().any(|old| old == name) {
-            self.names.push(name.into());
-        }
-        let last = std::mem::replace(&mut self.number, number);
-        if number == last {
-            return 0..0;
-        }
-        let skipped = variables.get(last + 1..number);
-        let is_next = skipped.is_some_and(|skipped| skipped.iter().all(|v| v.records() == 0));
-        self.streak = if is_next { self.streak + 1 } else { 0 };
-        let window = (4 * self.streak).min(MAX_VARIABLES_AHEAD);
-        let start = if is_next { self.prepared.max(number + 1) } else { number + 1 };
-        // Waking a thread costs more than a small variable does, so half a window goes at once.
-        if start - (number + 1) > window / 2 {
-            return 0..0;
-        }
-        self.prepared = (number + 1 + window).min(variables.len());
-        start..self.prepared
+    fn new(snapshot: &Arc<Snapshot>, neighbours: Arc<Mutex<Neighbours>>) -> Self {
+        Self { snapshot: snapshot.clone(), names: Vec::new(), neighbours }
     }
 }
 
@@ -196,13 +148,7 @@ impl Neighbours {
     }
 }
 
-fn is_worth_preparing(outline: &Header, number: usize) -> bool {
-    let variable = &outline.variables[number];
-    let size = variable.records() * variable.record_bytes();
-    size >= WORTH_PREPARING || size > 0 && variable.compression != Compression::None
-}
-
 fn prepare(caller: &Caller, variable: &StoredVariable) {
-    let budget = variable.snapshot.cache().size() / 4 / MAX_VARIABLES_AHEAD as u64;
+    let budget = variable.snapshot.cache().size() / 4 / MAX_VARIABLES as u64;
     variable.lazy(caller).warm(0..variable.storage.size().min(MAX_BYTES).min(budget));
 }

@@ -239,3 +239,15 @@ def test_a_mount_does_not_hide_its_own_cache(site, tmp_path):
         mounted(
             site.url, "--cache-dir", str(tmp_path / "p/cache"), point=tmp_path / "p"
         ).__enter__()
+
+
+def test_a_loop_over_files_fetches_none_beyond_its_end(site, archive, mount):
+    for day in range(1, 8):
+        times = build.tt2000(f"2019-03-0{day}", 10)
+        build.series(archive / f"sc_2019030{day}_v01.cdf", times, B=build.field(10))
+    point = mount(source=site.url)
+    wanted = sorted(os.listdir(archive))[:3]
+    for name in wanted:
+        assert_equal(np.fromfile(point / name / "B.bin", "<f4"), build.field(10).ravel())
+    time.sleep(0.5)  # A guess would be under way by now.
+    assert set(site.paths) - {"/"} == {f"/{name}" for name in wanted}

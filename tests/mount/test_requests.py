@@ -146,14 +146,6 @@ def test_a_walk_through_a_directory_has_its_next_files_prepared(archive, mount, 
     assert counter(point, "blocks_inflated") == 10
 
 
-def test_a_walk_through_a_file_has_its_next_variables_prepared(archive, mount):
-    series(archive / "a.cdf", SMALL, "gzip", count=12)
-    point = mount()
-    for name in ("B9", "B0", "B1"):
-        np.load(point / f"a.cdf/{name}.npy")
-    mounts.wait_until(lambda: counter(point, "blocks_inflated") == 3 + 4)
-
-
 def test_distant_storage_is_asked_a_few_times_for_each_file(archive):
     for day in range(1, 21):
         times = build.tt2000(f"2019-03-{day:02}", 8640, 10)

@@ -70,6 +70,10 @@ impl CdfDirectory {
     }
 
     fn note_walk(&self, visit: Visit, name: &OsStr) {
+        // A wrong guess would cost a server's bandwidth.
+        if visit.tree.reader.archive.store.is_remote() {
+            return;
+        }
         let stem = name.to_str().and_then(flat::stem_in_outline);
         let name = stem.and_then(|stem| stems::name_of(stem.as_bytes()).ok());
         if let (Some(snapshot), Some(name)) = (&self.contents.snapshot, name) {
