@@ -158,6 +158,10 @@ impl Cache {
         self.pieces.contains(key)
     }
 
+    pub fn forget(&self, key: &PieceKey) {
+        self.pieces.remove(key);
+    }
+
     /// The piece with this key, which is made once however many threads ask for it.
     pub fn piece(
         &self,

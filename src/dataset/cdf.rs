@@ -22,6 +22,12 @@ impl Dataset {
             .get_or_make(snapshot.id().with(caller), || Self::read(caller, snapshot))
     }
 
+    /// As [`Snapshot::forget`], with what [`Self::of`] has made.
+    pub fn forget(caller: &Caller, snapshot: &Snapshot) {
+        snapshot.cache().metadata.remove::<Self>(snapshot.id().with(caller));
+        snapshot.forget();
+    }
+
     fn read(caller: &Caller, snapshot: &Arc<Snapshot>) -> Result<Self> {
         let header = snapshot.header(caller)?;
         let mut schema = Schema::of_header(&header, snapshot.envelope.compression());

@@ -62,6 +62,12 @@ impl Inflater {
         })
     }
 
+    /// Gives back the memory or the spool that holds so many inflated bytes.
+    pub fn forget(&self, id: Id, size: u64) {
+        self.cache.forget(&(id, 0, size as usize));
+        self.spools.remove(&id);
+    }
+
     fn inflate_into(&self, packed: &Compressed, buffer: &mut [u8]) -> Result<()> {
         self.cache.counters.blocks_inflated.fetch_add(1, Relaxed);
         let (head, mut out) = buffer.split_at_mut(packed.prefix.len());

@@ -164,13 +164,17 @@ impl Snapshot {
     pub fn image_of(&self, raw: Arc<dyn ReadAt>) -> Result<Arc<dyn ReadAt>> {
         let Some(packed) = &self.envelope.packed else { return Ok(raw) };
         self.source.resources.inflater.inflated(&Compressed {
-            id: self.source.generation.id.with("image"),
+            id: self.image_id(),
             codec: packed.compression,
             bytes: &*raw,
             data: packed.data,
             prefix: &self.envelope.magic,
             size: packed.inflated_size,
         })
+    }
+
+    fn image_id(&self) -> Id {
+        self.source.generation.id.with("image")
     }
 
     /// The bytes that a variable's index points into.
@@ -209,6 +213,16 @@ impl Snapshot {
     /// For whoever passes through many files, and should not push all else out of the cache.
     pub fn forget_outline(&self) {
         self.cache().metadata.remove::<CachedOutline>(self.id());
+    }
+
+    /// For whoever is done with the file. Memory that is reused costs far less than fresh pages.
+    pub fn forget(&self) {
+        self.forget_outline();
+        self.cache().metadata.remove::<Header>(self.source.generation.id);
+        if let Some(packed) = &self.envelope.packed {
+            let size = self.envelope.magic.len() as u64 + packed.inflated_size;
+            self.source.resources.inflater.forget(self.image_id(), size);
+        }
     }
 
     pub fn header(self: &Arc<Self>, caller: &Caller) -> Result<Arc<Header>> {

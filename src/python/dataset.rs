@@ -70,7 +70,8 @@ impl Opened {
             schema.errors.join("; ")
         );
         opened.warnings.extend(schema.warnings.iter().map(ToString::to_string));
-        Ok(Self { dataset: dataset.into(), candidates: candidates.into(), ..opened })
+        (opened.dataset, opened.candidates) = (dataset.into(), candidates.into());
+        Ok(opened)
     }
 
     fn dataset(&self) -> Result<&Arc<Dataset>> {
@@ -108,6 +109,13 @@ impl Opened {
             None => name.into(),
         };
         Ok(dataset.named(name).ok_or_else(why_absent))
+    }
+}
+
+/// A loop over files then works in the same memory throughout.
+impl Drop for Opened {
+    fn drop(&mut self) {
+        self.snapshot.iter().for_each(|snapshot| Dataset::forget(CALLER, snapshot));
     }
 }
 

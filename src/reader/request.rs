@@ -11,8 +11,8 @@ use crate::cache::Cache;
 use crate::dataset::Dataset;
 use crate::file::{FileOptions, Files};
 use crate::store::{
-    Archive, Bounds, Caller, Location, Locator, NameSet, RemoteSettings, directory_of, is_url,
-    split_local,
+    Archive, Bounds, Caller, Location, Locator, NameSet, RemoteSettings, directory_of, is_cdf_name,
+    is_url, split_local,
 };
 
 /// A path or a URL, split into its archive and the names in that archive's tree.
@@ -51,6 +51,12 @@ impl Request {
             let masters = given.map(|given| locator.archive(given, Bounds::default()));
             masters.transpose().about("--masters")
         };
+        // No mount shows a CDF as a file, and the mount table costs more to read than a small CDF.
+        if given.file_name().is_some_and(is_cdf_name) && given.is_file() {
+            let archive = locator.archive(given, Bounds::default())?;
+            let location = Location { archive, names: Vec::new() };
+            return Ok(Self { location, masters: open_masters(masters)?, is_read_only: false });
+        }
         #[cfg(feature = "mount")]
         if let Some((mount, names)) = super::in_mount::find(given)? {
             let archive = locator.archive(&mount.source, Bounds::default());
