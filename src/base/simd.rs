@@ -26,8 +26,8 @@ pub struct Plane {
     pub to_stride: usize,
 }
 
-/// Transposes in 8 x 8 register blocks, swapping bytes if asked. Returns false, having done
-/// nothing, on another processor or for a plane narrower than a block.
+/// Transposes in square blocks of registers, swapping bytes if asked. Returns false, having done
+/// nothing, without AVX2 or NEON, or for a plane narrower than a block.
 pub fn transpose_words(plane: Plane, swap: bool, from: &[[u8; 4]], to: &mut [[u8; 4]]) -> bool {
     #[cfg(target_arch = "x86_64")]
     if plane.rows >= 8 && plane.columns >= 8 && is_x86_feature_detected!("avx2") {
@@ -35,8 +35,42 @@ pub fn transpose_words(plane: Plane, swap: bool, from: &[[u8; 4]], to: &mut [[u8
         unsafe { avx2::transpose(plane, swap, from, to) };
         return true;
     }
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    if plane.rows >= 4 && plane.columns >= 4 {
+        // SAFETY: the target has NEON, which is all that `neon::transpose` asks for.
+        unsafe { neon::transpose(plane, swap, from, to) };
+        return true;
+    }
     let _ = (plane, swap, from, to);
     false
+}
+
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod neon {
+    use std::arch::aarch64::*;
+
+    use super::Plane;
+
+    #[target_feature(enable = "neon")]
+    pub fn transpose(plane: Plane, swap: bool, from: &[[u8; 4]], to: &mut [[u8; 4]]) {
+        // The last block of a row or column overlaps the one before it.
+        let starts = |count: usize| (0..count).step_by(4).map(move |at| at.min(count - 4));
+        for column in starts(plane.columns) {
+            for row in starts(plane.rows) {
+                let [a, b, c, d] = std::array::from_fn(|i| {
+                    let line = &from[(row + i) * plane.from_stride + column..][..4];
+                    let bytes = bytemuck::pod_read_unaligned(line.as_flattened());
+                    vreinterpretq_u32_u8(if swap { vrev32q_u8(bytes) } else { bytes })
+                });
+                let (even, odd) = (vzipq_u32(a, c), vzipq_u32(b, d));
+                let (low, high) = (vzipq_u32(even.0, odd.0), vzipq_u32(even.1, odd.1));
+                for (i, line) in [low.0, low.1, high.0, high.1].iter().enumerate() {
+                    let out = &mut to[(column + i) * plane.to_stride + row..][..4];
+                    out.as_flattened_mut().copy_from_slice(bytemuck::bytes_of(line));
+                }
+            }
+        }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

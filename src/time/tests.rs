@@ -119,7 +119,7 @@ fn text_keeps_leap_seconds_and_picoseconds() {
 #[test]
 fn dates_may_be_compact_or_cut_short_but_not_wrong() {
     for text in ["2017", "2017-01", "20170101", "20170101T0000", "2017-01-01T00:00:00.0Z"] {
-        assert_eq!(iso::parse(text).unwrap().time, UNIX_2017.into(), "{text}");
+        assert_eq!(iso::parse(text).unwrap().time, i128::from(UNIX_2017), "{text}");
     }
     for text in ["", "17", "2017-", "2017-02-30", "2017-1-1", "2017-01-01T24", "+017", "2017é"] {
         assert_eq!(iso::parse(text), None, "{text}");
