@@ -207,6 +207,18 @@ print(peak() - before)"""
     assert int(python(code, archive / "a.cdf")) < values.nbytes + 16 * MIB
 
 
+def test_a_loop_over_compressed_files_works_in_the_same_memory(archive):
+    for number in range(20):
+        with build.create(archive / f"{number}.cdf", compress="gzip:1") as cdf:
+            cdf.add("B", np.full(MIB, number, "i4"))
+    code = """import cdffs, psutil, sys
+def after(numbers):
+    assert all(cdffs.open(f"{sys.argv[1]}/{n}.cdf")["B"][-1] == n for n in numbers)
+    return psutil.Process().memory_info().rss
+print(-after(range(2)) + after(range(2, 20)))"""
+    assert int(python(code, archive)) < 8 * MIB
+
+
 def test_importing_starts_no_thread_and_maps_no_cache():
     code = """import numpy, psutil, sys
 def state(): return psutil.Process().num_threads(), psutil.Process().memory_info().vms
