@@ -14,6 +14,9 @@ use crate::base::{Id, Memo, Result};
 
 /// What one read needs at a time, which must not evict itself however big it is.
 const SPARED: usize = 4;
+/// No value counts as more than this part of the budget. A merge of very many files would otherwise
+/// be pushed out by each small value, and made anew for each read.
+const BIGGEST_PART: u64 = 3;
 /// The table's own cost for a value.
 const ENTRY_BYTES: u64 = 160;
 
@@ -27,6 +30,7 @@ pub trait Weigh: Any + Send + Sync {
 
 pub struct MetadataCache {
     values: Memo<Key, Erased>,
+    max_weight: u64,
     interned: Mutex<HashMap<Key, Weak<Erased>>>,
 }
 
@@ -40,7 +44,8 @@ fn typed<T: Any + Send + Sync>(value: Arc<Erased>) -> Arc<T> {
 
 impl MetadataCache {
     pub fn new(budget: u64) -> Self {
-        Self { values: Memo::new(budget, SPARED), interned: Mutex::default() }
+        let (values, max_weight) = (Memo::new(budget, SPARED), budget / BIGGEST_PART);
+        Self { values, max_weight, interned: Mutex::default() }
     }
 
     pub fn get<T: Weigh>(&self, id: Id) -> Option<Arc<T>> {
@@ -55,7 +60,7 @@ impl MetadataCache {
     ) -> Result<Arc<T>> {
         let weighed = || {
             let value = make()?;
-            let weight = ENTRY_BYTES + value.weight();
+            let weight = ENTRY_BYTES + value.weight().min(self.max_weight);
             Ok((Arc::new(value) as Arc<Erased>, weight))
         };
         self.values.get_or_make(key_of::<T>(id), weighed).map(typed)

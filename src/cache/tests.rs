@@ -102,3 +102,21 @@ fn a_read_on_several_threads_computes_each_block_once() {
     assert_eq!(filled.load(Relaxed), 9 << 20);
     assert!(out == content.to_vec(0..9 << 20).unwrap());
 }
+
+#[test]
+fn a_value_past_the_whole_budget_outlives_small_ones_but_not_three_of_its_size() {
+    struct Weighing(u64);
+    impl Weigh for Weighing {
+        fn weight(&self) -> u64 {
+            self.0
+        }
+    }
+    let cache = MetadataCache::new(1 << 20);
+    let add = |number: u32, weight| drop(cache.insert(Id::of(number), Weighing(weight)));
+    add(0, 2 << 20);
+    (1..100).for_each(|number| add(number, 1000));
+    assert!(cache.get::<Weighing>(Id::of(0u32)).is_some());
+    (100..103).for_each(|number| add(number, 2 << 20));
+    (103..110).for_each(|number| add(number, 1000));
+    assert!(cache.get::<Weighing>(Id::of(0u32)).is_none());
+}
