@@ -17,3 +17,13 @@ pub fn share_among_threads(cores: usize) {
     }
     let _ = cores;
 }
+
+/// Returns freed pages to the system, also from between blocks that are in use. glibc keeps those,
+/// and small blocks that live on split them, so that they are too short for the next big one.
+pub fn give_back() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` takes an integer, and touches only free memory, under the allocator's lock.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
+}

@@ -4,6 +4,8 @@
 
 use parking_lot::{Condvar, Mutex};
 
+use crate::base::heap;
+
 /// For the whole process: ten ordinary plots, or one of the widest.
 const MAX_BYTES: u64 = 128 << 20;
 /// The canvas, a spectrogram's grid, and a batch of records.
@@ -29,6 +31,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
+        heap::give_back();
         *RESERVED.lock() -= self.0;
         RELEASED.notify_all();
     }
