@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use std::ops::Range;
+use std::borrow::Borrow;
+use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
 
+use super::Context;
 use super::error::{Error, Result, error};
 
 /// A run of bytes in a file.
@@ -86,7 +88,7 @@ pub trait ReadAt: Send + Sync {
     }
 }
 
-impl ReadAt for &[u8] {
+impl<T: Deref<Target = [u8]> + Send + Sync> ReadAt for T {
     fn size(&self) -> u64 {
         self.len() as u64
     }
@@ -95,16 +97,6 @@ impl ReadAt for &[u8] {
         let bytes = self.get(at as usize..).and_then(|rest| rest.get(..out.len()));
         out.copy_from_slice(bytes.ok_or_else(|| cut_short(self.size()))?);
         Ok(())
-    }
-}
-
-impl ReadAt for Vec<u8> {
-    fn size(&self) -> u64 {
-        self.len() as u64
-    }
-
-    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.as_slice().read_unverified(at, out)
     }
 }
 
@@ -126,28 +118,28 @@ pub trait FileWrite: FileRead {
     fn start_sync(&self, _written: Extent) {}
 }
 
-impl FileRead for File {
+impl<T: Borrow<File> + Send + Sync> FileRead for T {
     fn read_bytes(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        match self.read_exact_at(out, at) {
+        match self.borrow().read_exact_at(out, at) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Err(cut_short(self.metadata()?.len()))
+                Err(cut_short(self.borrow().metadata()?.len()))
             }
             other => Ok(other?),
         }
     }
 }
 
-impl FileWrite for File {
+impl<T: Borrow<File> + Send + Sync> FileWrite for T {
     fn write_bytes(&self, at: u64, bytes: &[u8]) -> Result<()> {
-        Ok(self.write_all_at(bytes, at)?)
+        Ok(self.borrow().write_all_at(bytes, at)?)
     }
 
     fn set_size(&self, size: u64) -> Result<()> {
-        Ok(self.set_len(size)?)
+        Ok(self.borrow().set_len(size)?)
     }
 
     fn sync(&self) -> Result<()> {
-        Ok(self.sync_data()?)
+        Ok(self.borrow().sync_data()?)
     }
 
     #[cfg(target_os = "linux")]
@@ -157,7 +149,8 @@ impl FileWrite for File {
 
         if written.size >= 256 << 10 {
             // For dirty pages this only starts their write-back. A failure shows at the sync.
-            let _ = fadvise(self, written.at, NonZero::new(written.size), Advice::DontNeed);
+            let _ =
+                fadvise(self.borrow(), written.at, NonZero::new(written.size), Advice::DontNeed);
         }
     }
 }
@@ -166,6 +159,27 @@ impl FileWrite for File {
 pub struct SizedFile {
     pub file: File,
     pub size: u64,
+}
+
+impl SizedFile {
+    pub fn temporary() -> Result<Self> {
+        Ok(Self { file: temporary_file()?, size: 0 })
+    }
+}
+
+/// Appends. Zeros become holes, so they take no disk, and a flush gives the file its size.
+impl io::Write for SizedFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.chunks(256).any(|part| part.iter().fold(0, |all, byte| all | byte) != 0) {
+            self.file.write_all_at(bytes, self.size).about("cannot inflate into TMPDIR")?;
+        }
+        self.size += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.set_len(self.size)
+    }
 }
 
 impl ReadAt for SizedFile {

@@ -82,6 +82,11 @@ impl Error {
         Self::new(Kind::NotFound, "no such file or directory")
     }
 
+    /// For work that has panicked.
+    pub fn bug() -> Self {
+        Self::new(Kind::Io, "cdffs has a bug; the log has its place")
+    }
+
     /// The same cause, with another errno.
     pub fn as_kind(self, kind: Kind) -> Self {
         Self { kind, ..self }
@@ -195,10 +200,20 @@ impl From<Error> for io::Error {
 
 pub trait Context<T> {
     fn about(self, subject: impl fmt::Display) -> Result<T>;
+
+    /// Damage comes back as the inner error, so that `?` passes on only the others.
+    fn catch_damage(self) -> Result<Result<T>>;
 }
 
 impl<T, E: Into<Error>> Context<T> for Result<T, E> {
     fn about(self, subject: impl fmt::Display) -> Result<T> {
         self.map_err(|error| error.into().about(subject))
+    }
+
+    fn catch_damage(self) -> Result<Result<T>> {
+        match self.map_err(E::into) {
+            Err(error) if !error.is_damage() => Err(error),
+            outcome => Ok(outcome),
+        }
     }
 }

@@ -4,6 +4,7 @@ pub mod bytes;
 mod error;
 mod free_list;
 pub mod heap;
+pub mod helpers;
 mod id;
 pub mod interrupt;
 pub mod limits;

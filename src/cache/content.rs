@@ -3,6 +3,7 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+use super::Cache;
 use super::arena::Buffer;
 use crate::base::bytes::{overlap, repeat};
 use crate::base::{ReadAt, Result};
@@ -14,12 +15,13 @@ pub trait Content: Send + Sync {
     fn size(&self) -> u64;
 
     /// Appends the bytes to `out`, lending them where they are cached.
-    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()>;
+    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
+        out.push(self.to_vec(range)?.into());
+        Ok(())
+    }
 
     /// Copies the bytes into `out`.
-    fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        copy_chunks(self, at, out)
-    }
+    fn copy(&self, at: u64, out: &mut [u8]) -> Result<()>;
 
     /// Does now the work that reading this range would take. Errors are left for that read.
     fn warm(&self, _range: Range<u64>) {}
@@ -36,18 +38,6 @@ pub trait Content: Send + Sync {
     }
 }
 
-pub(super) fn copy_chunks(from: &(impl Content + ?Sized), at: u64, out: &mut [u8]) -> Result<()> {
-    const PINNED: usize = 1 << 20;
-    let mut chunks = Vec::new();
-    for (at, mut out) in (at..).step_by(PINNED).zip(out.chunks_mut(PINNED)) {
-        from.read(at..at + out.len() as u64, &mut chunks)?;
-        for chunk in chunks.drain(..) {
-            out.split_off_mut(..chunk.len()).expect("the range was read").copy_from_slice(&chunk);
-        }
-    }
-    Ok(())
-}
-
 /// Part of a buffer, which stays alive for as long as the part does.
 pub struct Chunk {
     buffer: Arc<Buffer>,
@@ -58,18 +48,6 @@ impl Chunk {
     /// The part `range` of a file, out of a buffer that holds the file from `start` on.
     pub fn of(buffer: Arc<Buffer>, start: u64, range: Range<u64>) -> Self {
         Self { buffer, range: (range.start - start) as usize..(range.end - start) as usize }
-    }
-
-    /// Some of this chunk's bytes.
-    pub fn part(&self, range: Range<u64>) -> Self {
-        let start = self.range.start;
-        let range = start + range.start as usize..start + range.end as usize;
-        Self { buffer: self.buffer.clone(), range }
-    }
-
-    /// The memory that this chunk keeps in use.
-    pub fn weight(&self) -> u64 {
-        self.buffer.len() as u64
     }
 }
 
@@ -87,21 +65,18 @@ impl Deref for Chunk {
     }
 }
 
-impl ReadAt for Buffer {
-    fn size(&self) -> u64 {
-        self.len() as u64
-    }
-
-    fn read_unverified(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        (&**self).read_unverified(at, out)
-    }
-}
-
 pub struct Memory(Arc<Buffer>);
 
 impl Memory {
     pub fn shared(bytes: impl Into<Vec<u8>>) -> ContentRef {
         Arc::new(Self(Arc::new(bytes.into().into())))
+    }
+
+    /// All of some content, so that no later read of it can fail. `None` if the cache has no room.
+    pub fn copy_of(content: &ContentRef, cache: &Cache) -> Result<Option<ContentRef>> {
+        let Some(mut bytes) = cache.try_buffer(0, content.size() as usize) else { return Ok(None) };
+        content.copy(0, &mut bytes)?;
+        Ok(Some(Arc::new(Self(Arc::new(bytes)))))
     }
 }
 
@@ -113,6 +88,10 @@ impl Content for Memory {
     fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
         out.push(Chunk::of(self.0.clone(), 0, range));
         Ok(())
+    }
+
+    fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.0.read_at(at, out)
     }
 }
 
@@ -127,18 +106,20 @@ impl Content for Pattern {
         self.size
     }
 
-    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
-        out.push(self.to_vec(range)?.into());
-        Ok(())
-    }
-
     fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
         repeat(&self.value, at, out);
         Ok(())
     }
 }
 
-/// Ranges of other contents, end to end.
+/// Content that is made of ranges of others, end to end.
+pub trait Spliced: Send + Sync {
+    fn total_size(&self) -> u64;
+
+    /// The ranges of the others that make up these bytes.
+    fn parts(&self, range: Range<u64>) -> impl Iterator<Item = (&ContentRef, Range<u64>)>;
+}
+
 #[derive(Default)]
 pub struct Concat {
     /// Each part, where it begins in its own content, and where it lies in this one.
@@ -157,6 +138,12 @@ impl Concat {
         let size = content.size();
         self.push(content, 0..size);
     }
+}
+
+impl Spliced for Concat {
+    fn total_size(&self) -> u64 {
+        self.parts.last().map_or(0, |(_, _, place)| place.end)
+    }
 
     fn parts(&self, range: Range<u64>) -> impl Iterator<Item = (&ContentRef, Range<u64>)> {
         let first = self.parts.partition_point(|(_, _, place)| place.end <= range.start);
@@ -168,9 +155,9 @@ impl Concat {
     }
 }
 
-impl Content for Concat {
+impl<T: Spliced> Content for T {
     fn size(&self) -> u64 {
-        self.parts.last().map_or(0, |(_, _, place)| place.end)
+        self.total_size()
     }
 
     fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {

@@ -25,7 +25,9 @@ type Key = (TypeId, Id);
 
 pub trait Weigh: Any + Send + Sync {
     /// About what this keeps in memory, in bytes.
-    fn weight(&self) -> u64;
+    fn weight(&self) -> u64 {
+        size_of_val(self) as u64
+    }
 }
 
 pub struct MetadataCache {

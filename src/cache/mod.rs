@@ -9,20 +9,16 @@
 mod ahead;
 mod arena;
 mod content;
-mod held;
 mod metadata;
 mod pieces;
 mod recipe;
-mod sequential;
 
 pub use ahead::LookAhead;
 pub use arena::Buffer;
-pub use content::{Chunk, Concat, Content, ContentRef, Memory, Pattern};
-pub use held::Holder;
+pub use content::{Chunk, Concat, Content, ContentRef, Memory, Pattern, Spliced};
 pub use metadata::{MetadataCache, Weigh};
 pub use pieces::{Cache, PieceKey};
 pub use recipe::{Recipe, SMALL_BYTES, with_scratch};
-pub use sequential::Sequential;
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! The pieces that have been decoded, within one budget, and the threads that decode them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -8,9 +9,10 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::arena::{Arena, Buffer};
 use super::metadata::MetadataCache;
-use crate::base::interrupt;
+use crate::base::helpers::with_helpers;
 use crate::base::threads::cores;
 use crate::base::{Context, Id, Memo, Result, error};
+use crate::base::{Error, interrupt};
 use parking_lot::Mutex;
 
 /// Metadata gets a quarter of what pieces get, and no less than this.
@@ -108,7 +110,8 @@ impl Cache {
         }
     }
 
-    /// Does the tasks on this thread and on the decoding ones. The first error ends the work.
+    /// Does the tasks on this thread, and on the decoding ones that are free. The first error ends
+    /// the work. Any thread may call it, and a task may too.
     pub fn in_parallel<T: Send>(
         &self,
         tasks: Vec<T>,
@@ -122,14 +125,12 @@ impl Cache {
         let (tasks, failure) = (Mutex::new(tasks.into_iter()), OnceLock::new());
         let next = || tasks.lock().next().filter(|_| failure.get().is_none());
         let take_part = || {
-            if let Err(error) = std::iter::from_fn(next).try_for_each(&work) {
+            let all = AssertUnwindSafe(|| std::iter::from_fn(next).try_for_each(&work));
+            if let Err(error) = catch_unwind(all).unwrap_or_else(|_| Err(Error::bug())) {
                 failure.get_or_init(|| error);
             }
         };
-        workers.in_place_scope(|scope| {
-            (0..helpers).for_each(|_| scope.spawn(|_| take_part()));
-            take_part();
-        });
+        with_helpers(workers, helpers, &take_part);
         failure.into_inner().map_or(Ok(()), Err)
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::arena::Buffer;
-use super::content::{Chunk, Content, ContentRef, copy_chunks};
+use super::content::{Chunk, Content, ContentRef};
 use super::pieces::{Cache, PieceKey, Reuse};
 use crate::base::bytes::overlap;
 use crate::base::{Id, Result};
@@ -68,6 +68,22 @@ impl<R: Recipe> Computed<R> {
         Ok(buffer)
     }
 
+    /// Some of a piece.
+    fn chunk(&self, piece: &Range<u64>, part: Range<u64>) -> Result<Chunk> {
+        let key = self.key(piece);
+        if self.keep {
+            return Ok(Chunk::of(self.cache.piece(key, || self.make(piece))?, piece.start, part));
+        }
+        let Some(made_ahead) = self.cache.pieces.get(&key) else {
+            let atoms = self.widen(&part);
+            return Ok(Chunk::of(Arc::new(self.make(&atoms)?), atoms.start, part));
+        };
+        if part.end == piece.end {
+            self.cache.pieces.remove(&key);
+        }
+        Ok(Chunk::of(made_ahead, piece.start, part))
+    }
+
     /// The whole atoms around a range that is not empty.
     fn widen(&self, range: &Range<u64>) -> Range<u64> {
         self.recipe.atom(range.start).start..self.edge_from(range.end)
@@ -81,19 +97,7 @@ impl<R: Recipe> Content for Computed<R> {
 
     fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
         for piece in self.pieces(range.clone()) {
-            let (key, part) = (self.key(&piece), overlap(&piece, &range));
-            let (buffer, start) = if self.keep {
-                (self.cache.piece(key, || self.make(&piece))?, piece.start)
-            } else if let Some(buffer) = self.cache.pieces.get(&key) {
-                if part.end == piece.end {
-                    self.cache.pieces.remove(&key);
-                }
-                (buffer, piece.start)
-            } else {
-                let atoms = self.widen(&part);
-                (Arc::new(self.make(&atoms)?), atoms.start)
-            };
-            out.push(Chunk::of(buffer, start, part));
+            out.push(self.chunk(&piece, overlap(&piece, &range))?);
         }
         Ok(())
     }
@@ -103,16 +107,15 @@ impl<R: Recipe> Content for Computed<R> {
         if !self.keep && !out.is_empty() && self.widen(&range) == range {
             return self.recipe.fill(at, out);
         }
-        if self.cache.reuse == Reuse::Likely {
-            return copy_chunks(self, at, out);
-        }
+
         for piece in self.pieces(range.clone()) {
             let part = overlap(&piece, &range);
             let out = &mut out[(part.start - at) as usize..(part.end - at) as usize];
-            if part == piece && !self.cache.contains(&self.key(&piece)) {
+            let is_read_once = self.cache.reuse == Reuse::Unlikely && part == piece;
+            if is_read_once && !self.cache.contains(&self.key(&piece)) {
                 self.recipe.fill(part.start, out)?;
             } else {
-                copy_chunks(self, part.start, out)?;
+                out.copy_from_slice(&self.chunk(&piece, part)?);
             }
         }
         Ok(())

@@ -100,7 +100,6 @@ pub struct Variable {
     /// Decoded, and the default if none is stored.
     pub pad: Vec<u8>,
     pub vxr_head: FileOffset,
-    pub vxr_tail: FileOffset,
     /// This variable's entries in the file as read: which attribute, and which of its entries.
     pub entries: Vec<(u32, u32)>,
 }
@@ -258,7 +257,12 @@ impl Header {
 
     /// The value of a record that was never written: FILLVAL if it has the variable's type,
     /// else the pad value. NASA's library stops at the first spelling that any variable has.
+    ///
+    /// It is empty unless the variable is sparse, since the index of any other has no gap.
     pub fn missing_value(&self, variable: &Variable) -> Vec<u8> {
+        if variable.sparse == Sparse::None {
+            return Vec::new();
+        }
         let names = self.attributes.iter().map(Attribute::bare_name);
         let exists = |wanted: &&str| names.clone().any(|name| name == wanted.as_bytes());
         let fill = FILL_NAMES.into_iter().find(exists);

@@ -3,7 +3,6 @@
 //! A merge holds a [`Storage`] for each variable of each file, so what files have in common is
 //! kept once.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::read::{RecordReader, WindowSizes, confirm_block, read_index};
@@ -19,13 +18,13 @@ pub struct Storage {
     pub(super) vxr_head: FileOffset,
     /// No block may overlap the VDR.
     pub(super) vdr: Option<Extent>,
-    pub(super) common: Arc<SharedStorage<'static>>,
+    pub(super) common: Arc<SharedStorage>,
 }
 
 /// What seldom differs between the files of a dataset.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct SharedStorage<'a> {
-    label: Cow<'a, str>,
+#[derive(PartialEq, Eq)]
+pub(super) struct SharedStorage {
+    label: String,
     dialect: Dialect,
     pub multi_file: bool,
     form: Form,
@@ -44,29 +43,15 @@ impl Header {
     /// The storage of the variable at this index in [`Self::variables`]. An outline gives it too.
     pub fn storage(&self, number: usize) -> Storage {
         let variable = &self.variables[number];
-        Storage::new(variable, SharedStorage::of(self, variable).into_owned())
-    }
-
-    /// As [`Self::storage`], but it takes no memory if the variable differs from
-    /// `model` only in its place and length.
-    pub fn storage_like(&self, number: usize, model: &Storage) -> Storage {
-        let variable = &self.variables[number];
-        let common = SharedStorage::of(self, variable);
-        let is_alike = common == *model.common;
-        Storage::new(variable, if is_alike { model.common.clone() } else { common.into_owned() })
+        Storage::new(self, variable, self.missing_value(variable))
     }
 }
 
-impl<'a> SharedStorage<'a> {
-    fn of(header: &Header, variable: &'a Variable) -> Self {
-        let is_sparse = variable.sparse != Sparse::None;
-        let missing_value = if is_sparse { header.missing_value(variable) } else { Vec::new() };
-        Self { missing_value, ..Self::for_index(header, variable) }
-    }
-
-    fn for_index(header: &Header, variable: &'a Variable) -> Self {
-        Self {
-            label: variable.label(),
+impl Storage {
+    /// An index needs no `missing_value`, which a header whose attributes are being edited cannot give.
+    pub(super) fn new(header: &Header, variable: &Variable, missing_value: Vec<u8>) -> Self {
+        let common = Arc::new(SharedStorage {
+            label: variable.label().into(),
             dialect: header.dialect,
             multi_file: header.multi_file,
             form: header.form(variable),
@@ -75,26 +60,18 @@ impl<'a> SharedStorage<'a> {
             record_varying: variable.record_varying,
             value_bytes: variable.value_bytes(),
             record_bytes: variable.record_bytes(),
-            missing_value: Vec::new(),
+            missing_value,
             fill_is_lost: header.may_have_lost_fill(variable),
             file_is_damaged: !header.damage.is_empty(),
-        }
-    }
-
-    fn into_owned(self) -> Arc<SharedStorage<'static>> {
-        Arc::new(SharedStorage { label: Cow::Owned(self.label.into_owned()), ..self })
-    }
-}
-
-impl Storage {
-    fn new(variable: &Variable, common: Arc<SharedStorage<'static>>) -> Self {
+        });
         let Variable { stored_records, vxr_head, extent, .. } = *variable;
         Self { stored_records, vxr_head, vdr: extent, common }
     }
 
-    /// Without the missing value, which a header whose attributes are being edited cannot give.
-    pub(super) fn for_index(header: &Header, variable: &Variable) -> Self {
-        Self::new(variable, SharedStorage::for_index(header, variable).into_owned())
+    /// The storage of another file's variable, which differs only in its place and length.
+    pub fn placed_as(&self, variable: &Variable) -> Self {
+        let Variable { stored_records, vxr_head, extent, .. } = *variable;
+        Self { stored_records, vxr_head, vdr: extent, common: self.common.clone() }
     }
 
     /// The variable's name, for messages.
@@ -132,8 +109,7 @@ impl Storage {
         self.common.sparse
     }
 
-    /// One value of a record that was never written. It is empty unless the variable is sparse,
-    /// since the index of any other has no gap.
+    /// See [`Header::missing_value`].
     pub fn missing_value(&self) -> &[u8] {
         &self.common.missing_value
     }

@@ -143,6 +143,15 @@ pub enum Number {
 }
 
 impl Number {
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().map(Self::Int).or_else(|_| text.parse().map(Self::Real)).ok()
+    }
+
+    /// The nearest float of `size` bytes.
+    pub fn nearest_float(self, size: usize) -> f64 {
+        if size == 4 { f64::from(self.nearest_f64() as f32) } else { self.nearest_f64() }
+    }
+
     pub fn nearest_f64(self) -> f64 {
         match self {
             Self::Int(value) => value as f64,

@@ -109,10 +109,8 @@ fn files_of(locator: &Locator, given: &Path) -> Result<Vec<FileToCheck>> {
     if !top.stat.is_directory() {
         return Ok(vec![file(top_name, Ok(top.path))]);
     }
-    let scan = archive.scan(&Caller::Daemon, &top);
-    let files = scan.files.into_iter().map(|(below, real)| (below, Ok(real)));
-    let failures = scan.failures.into_iter().map(|(below, error)| (below, Err(error)));
-    Ok(files.chain(failures).map(|(below, real)| file(top_name.join(below), real)).collect())
+    let found = archive.scan(&Caller::Daemon, &top).into_iter();
+    Ok(found.map(|(below, real)| file(top_name.join(below), real)).collect())
 }
 
 pub fn check(arguments: &Check) -> Result<ExitCode> {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, ValueHint};
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::{ProgressBar, ProgressDrawTarget};
 
 use super::interruption::Interruption;
 use super::omissions::warn;
@@ -104,11 +104,16 @@ pub fn convert(arguments: &Convert) -> Result<ExitCode> {
     }
     let table = CsvTable::of(&dataset, &arguments.vars).inspect_err(|_| warn(&[])).about(name)?;
     warn(&table.chosen);
+    let bar = progress_bar(table.rows, "{human_pos} of {human_len} rows");
     if output == Output::Printed {
-        return print_table(&table).about(name).map(|()| ExitCode::SUCCESS);
+        return print_table(&table, &bar).about(name).map(|()| ExitCode::SUCCESS);
     }
     let out = arguments.create(&source, &interruption)?;
-    write_table(&table, &out).about(what)?;
+    let write = |text: &[u8], rows| {
+        bar.inc(rows);
+        Ok(out.file().write_all(text)?)
+    };
+    table.write(write).about(what)?;
     out.finish().map(|()| ExitCode::SUCCESS)
 }
 
@@ -123,23 +128,12 @@ fn file_names(source: &Source, dataset: &Dataset) -> Vec<String> {
     giving.map(|source| name_of(source.file.as_ref())).collect()
 }
 
-fn bar_of_rows(table: &CsvTable) -> ProgressBar {
-    progress_bar(table.rows, "{human_pos} of {human_len} rows")
-        .with_finish(ProgressFinish::AndClear)
-}
-
-fn write_table(table: &CsvTable, out: &NewFile) -> Result<()> {
-    let bar = bar_of_rows(table);
-    table.write(|text, rows| {
-        bar.inc(rows);
-        Ok(out.file().write_all(text)?)
-    })
-}
-
 /// A reader that has gone, as `head` does, ends the work and is no error.
-fn print_table(table: &CsvTable) -> Result<()> {
+fn print_table(table: &CsvTable, bar: &ProgressBar) -> Result<()> {
     let mut out = std::io::stdout();
-    let bar = if out.is_terminal() { ProgressBar::hidden() } else { bar_of_rows(table) };
+    if out.is_terminal() {
+        bar.set_draw_target(ProgressDrawTarget::hidden());
+    }
     let mut reader_has_gone = false;
     let written = table.write(|text, rows| {
         bar.inc(rows);
@@ -156,7 +150,6 @@ fn write_cdf(cdf: NewCdf, out: &NewFile) -> Result<()> {
         complain(&format!("warning: {warning}"));
     }
     let bar = progress_bar(cdf.size(), "{bytes} of {total_bytes}");
-    let bar = bar.with_finish(ProgressFinish::AndClear);
     let scratch = || Ok(tempfile::tempfile_in(directory_of(out.temporary_path()))?);
     cdf.write(out.file(), scratch, &|bytes| bar.inc(bytes))
 }

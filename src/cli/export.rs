@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
-use indicatif::ProgressFinish;
 
 use super::interruption::Interruption;
 use super::omissions::warn;
@@ -51,8 +50,7 @@ pub fn export(arguments: &Export) -> Result<ExitCode> {
             "no file can be read"
         );
     }
-    let bar =
-        progress_bar(0, "{bytes} of {total_bytes} so far").with_finish(ProgressFinish::AndClear);
+    let bar = progress_bar(0, "{bytes} of {total_bytes} so far");
     let code = Cell::new(ExitCode::SUCCESS);
     let tell = |event: ExportEvent| match event {
         ExportEvent::ToCopy(bytes) => bar.inc_length(bytes),

@@ -25,7 +25,7 @@ pub struct RemoteFlags {
     #[arg(long)]
     offline: bool,
     /// The most requests in flight to one server [default: 4, or 8 for S3]
-    #[arg(long, value_name = "N", value_parser = parse_connections)]
+    #[arg(long, value_name = "N", value_parser = parse_count::<64>)]
     connections: Option<usize>,
     /// Accept the charges of an S3 bucket that bills its readers
     #[arg(long)]
@@ -53,7 +53,7 @@ impl RemoteFlags {
             ("disk_cache_size", Some(size)) => self.disk_cache_size = parse_budget(size)?,
             ("refresh", Some(time)) => self.refresh = parse_time(time)?,
             ("offline", None) => self.offline = true,
-            ("connections", Some(count)) => self.connections = Some(parse_connections(count)?),
+            ("connections", Some(count)) => self.connections = Some(parse_count::<64>(count)?),
             ("requester_pays", None) => self.requester_pays = true,
             _ => return Ok(false),
         }
@@ -72,7 +72,7 @@ fn parse_time(text: &str) -> Result<Duration, String> {
     time.map_err(|_| "expected a time such as 30s, 10m, 2h or 7d".into())
 }
 
-fn parse_connections(text: &str) -> Result<usize, String> {
-    let count = text.parse().ok().filter(|count| (1..=64).contains(count));
-    count.ok_or_else(|| "expected 1 to 64".into())
+pub fn parse_count<const MAX: usize>(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (1..=MAX).contains(count));
+    count.ok_or_else(|| format!("expected 1 to {MAX}"))
 }

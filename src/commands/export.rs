@@ -178,6 +178,7 @@ fn make_directory(directory: &Directory, to: &Path) -> Result<()> {
 /// An export into its own source does not export itself.
 fn skip_destination(directory: &Directory) -> Result<()> {
     let scan = directory.reader.archive.scan(&directory.caller, &directory.source);
-    ensure!(scan.files.is_empty(), Invalid, "its CDFs are left out, since the export goes there");
+    let has_cdfs = scan.iter().any(|(_, real)| real.is_ok());
+    ensure!(!has_cdfs, Invalid, "its CDFs are left out, since the export goes there");
     Ok(())
 }

@@ -47,7 +47,6 @@ pub fn copy_records(
 pub struct Uniform<F> {
     pub size: u64,
     pub atom_bytes: u64,
-    pub is_costly: bool,
     /// As [`Recipe::fill`].
     pub fill: F,
 }
@@ -65,10 +64,6 @@ impl<F: Fn(u64, &mut [u8]) -> Result<()> + Send + Sync + 'static> Recipe for Uni
     fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
         (self.fill)(at, out)
     }
-
-    fn is_costly(&self) -> bool {
-        self.is_costly
-    }
 }
 
 impl Values {
@@ -81,11 +76,11 @@ impl Values {
         size_of: impl Fn(u64) -> u64 + Send + Sync + 'static,
         fill: impl Fn(&ContentRef, u64, &mut [u8]) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let (id, cache, fill) = (self.id.with(&how), self.cache.clone(), Arc::new(fill));
-        self.rearranged(how, move |values| {
+        let (id, cache, fill) = (self.id.with(how), self.cache.clone(), Arc::new(fill));
+        self.remade(id, move |values| {
             let (size, fill) = (size_of(values.size()), fill.clone());
             let fill = move |at, out: &mut [u8]| fill(&values, at, out);
-            cache.content(id, Uniform { size, atom_bytes, is_costly: false, fill })
+            Ok(cache.content(id, Uniform { size, atom_bytes, fill }))
         })
     }
 
@@ -103,7 +98,7 @@ impl Values {
             let (size, fill) = (size_of(values.size()), fill.clone());
             let inputs = [values, second.open_despite_refusal()?];
             let fill = move |at, out: &mut [u8]| fill(&inputs, at, out);
-            Ok(second.cache.content(id, Uniform { size, atom_bytes, is_costly: false, fill }))
+            Ok(second.cache.content(id, Uniform { size, atom_bytes, fill }))
         });
         computed.share_refusal(other);
         computed

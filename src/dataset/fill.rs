@@ -138,16 +138,17 @@ pub fn type_with_spare_value(ty: DataType, files: &[&VariableSchema]) -> DataTyp
 
 /// The first element of an attribute, which may be a number spelt as text.
 pub fn first_number(given: &Value) -> Option<Number> {
-    let Some(text) = given.text() else { return Some(given.ty.scalar().read(&given.bytes)) };
-    let text = text.trim();
-    text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Real)).ok()
+    given.text().map_or_else(
+        || Some(given.ty.scalar().read(&given.bytes)),
+        |text| Number::parse(text.trim()),
+    )
 }
 
 fn as_number(given: &Value, ty: DataType) -> Option<Vec<u8>> {
     let mut number = first_number(given)?;
     if let Scalar::Real(size) = ty.scalar() {
         let exact = number.nearest_f64();
-        let rounded = if size == 4 { f64::from(exact as f32) } else { exact };
+        let rounded = number.nearest_float(size);
         // One that overflows or underflows the type is not the value that it would become.
         if rounded.is_finite() != exact.is_finite() || (rounded == 0.0) != (exact == 0.0) {
             return None;

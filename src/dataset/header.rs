@@ -101,18 +101,16 @@ fn unique(mut name: Arc<str>, index: usize, taken: &mut HashSet<Arc<str>>) -> Ar
     name
 }
 
+/// `described` is what [`Variables::of_header`] has made of `stored`.
 pub fn variable_attributes<'a>(
-    header: &'a Header,
-    variable: &'a cdf::Variable,
+    stored: &cdf::Variable,
+    described: &'a Description,
 ) -> Vec<ShownAttribute<'a>> {
-    let mut taken = HashSet::default();
-    let entries = variable.entries.iter().zip(header.attributes_of(variable));
-    let shown = entries.map(|(&(index, _), (attribute, value))| {
-        let index = index as usize;
-        let key = unique(decode(attribute.bare_name()).into(), index, &mut taken);
-        ShownAttribute { key, index, entries: vec![Some(value)] }
-    });
-    shown.collect()
+    let shown = |(&(index, _), attribute): (&(u32, u32), &'a VariableAttribute)| {
+        let VariableAttribute { name, value } = attribute;
+        ShownAttribute { key: name.clone(), index: index as usize, entries: vec![Some(value)] }
+    };
+    stored.entries.iter().zip(&described.attributes).map(shown).collect()
 }
 
 pub fn global_attributes(header: &Header) -> Vec<ShownAttribute<'_>> {

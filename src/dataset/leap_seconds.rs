@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::Result;
+use crate::base::{Context, Result};
 use crate::cdf::{DataType, Header};
 use crate::file::{Snapshot, StoredVariable};
 use crate::store::Caller;
@@ -33,12 +33,9 @@ pub fn leap_second_warning(
         if header.variables[number].ty != DataType::Tt2000 {
             continue;
         }
-        let latest = match latest_time(caller, &snapshot.variable(header, number)) {
-            // Whoever reads the variable learns of it.
-            Err(error) if error.is_damage() => continue,
-            other => other?,
-        };
-        if latest.is_some_and(|latest| latest >= unknown.tt2000) {
+        // Whoever reads a damaged variable learns of it.
+        let latest = latest_time(caller, &snapshot.variable(header, number)).catch_damage()?;
+        if latest.is_ok_and(|latest| latest >= Some(unknown.tt2000)) {
             let date = unknown.date;
             return Ok(Some(format!(
                 "its times go past the leap second of {date}, and its writer knew none after \

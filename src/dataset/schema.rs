@@ -178,18 +178,7 @@ impl Schema {
 
     /// All but the variables.
     pub fn without_variables(&self) -> Self {
-        Self {
-            file: self.file.clone(),
-            variables: Variables::default(),
-            sources: self.sources.clone(),
-            master: self.master.clone(),
-            left_out: self.left_out.clone(),
-            errors: self.errors.clone(),
-            warnings: self.warnings.clone(),
-            fingerprint: self.fingerprint,
-            newest: self.newest,
-            bins: self.bins,
-        }
+        Self { variables: Variables::default(), ..self.clone() }
     }
 
     /// About what this keeps in memory.
@@ -259,11 +248,9 @@ impl Variables {
         self.index_of_name(variable.axis.as_ref()?)
     }
 
-    /// The index of the variable that an attribute such as DEPEND_0 names. Names match in any
-    /// letter case if none matches exactly.
+    /// The index of the variable that an attribute such as DEPEND_0 names.
     pub fn target(&self, variable: &Description, pointer: &str) -> Option<usize> {
-        let name = variable.text(pointer)?;
-        self.index_of_name(&name).or_else(|| self.index_in_any_case(&name))
+        self.index_of_pointer(&variable.text(pointer)?)
     }
 
     /// The name that a misspelt one is most like, unless none is much like it.
@@ -278,7 +265,14 @@ impl Variables {
         (likeness > 0.3).then_some(nearest)
     }
 
-    fn index_in_any_case(&self, name: &str) -> Option<usize> {
+    /// A pointer's text matches a name in any letter case, if none matches exactly.
+    pub fn index_of_pointer(&self, name: &str) -> Option<usize> {
+        if name.is_empty() {
+            return None;
+        }
+        if let Some(exact) = self.index_of_name(name) {
+            return Some(exact);
+        }
         let indexes = self.by_lower_case.get_or_init(|| {
             // Backwards, so that the first of several such names is kept.
             let variables = self.all.iter().enumerate().rev();

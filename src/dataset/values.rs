@@ -8,7 +8,7 @@ use super::schema::{Schema, VariableSchema};
 use super::warning::Warning;
 use crate::base::{Error, Id, Result, error};
 use crate::cache::Weigh;
-use crate::cache::{Cache, ContentRef, Sequential};
+use crate::cache::{Cache, ContentRef};
 use crate::cdf::Header;
 use crate::file::Snapshot;
 
@@ -58,20 +58,7 @@ impl Values {
         self.refusal = Some(Arc::new(reason.clone()));
     }
 
-    pub fn open_sequential(&self) -> Result<Sequential> {
-        Ok(Sequential::new(&self.cache, self.open()?))
-    }
-
-    /// Values that are made from these. `how` tells them from all others made so.
-    pub fn rearranged(
-        &self,
-        how: impl std::hash::Hash,
-        rearrange: impl Fn(ContentRef) -> ContentRef + Send + Sync + 'static,
-    ) -> Self {
-        self.remade(self.id.with(how), move |values| Ok(rearrange(values)))
-    }
-
-    /// As [`Self::rearranged`], where opening takes more than these values and may fail.
+    /// Values that are made from these. `id` tells them from all others.
     pub(super) fn remade(
         &self,
         id: Id,

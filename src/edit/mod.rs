@@ -7,6 +7,7 @@
 mod editor;
 pub mod parse;
 mod recovery;
+mod rename;
 pub mod save;
 pub mod store;
 

@@ -21,15 +21,6 @@ pub(super) struct Findings {
     decoding: Mutex<Vec<String>>,
 }
 
-/// Passes on any error that is not damage.
-pub(super) fn damage_in<T>(result: Result<T>) -> Result<Option<String>> {
-    match result {
-        Ok(_) => Ok(None),
-        Err(error) if error.is_damage() => Ok(Some(error.message)),
-        Err(error) => Err(error),
-    }
-}
-
 impl Findings {
     pub fn note(&self, message: &str) {
         let mut noted = self.decoding.lock();
@@ -48,7 +39,7 @@ impl Snapshot {
         let header = self.outline(caller)?;
         let end = self.envelope.records_end(header.eof);
         let verdict = if header.md5 { checksum::verify(&*self.raw(caller)?, end) } else { Ok(()) };
-        damage_in(verdict.clone())?;
+        let verdict = verdict.catch_damage()?;
         self.findings.checksum.get_or_init(|| verdict).clone()
     }
 
@@ -72,7 +63,7 @@ impl Snapshot {
             let survey = self.survey(caller)?;
             self.findings.survey.get_or_init(|| survey);
         }
-        damage_in(self.verify_if_asked(caller))?;
+        let _ = self.verify_if_asked(caller).catch_damage()?;
         Ok(self.known_problems())
     }
 
@@ -81,9 +72,9 @@ impl Snapshot {
         let header = self.header(caller)?;
         for number in 0..header.variables.len() {
             let decoded = self.variable(&header, number).decode_all(caller);
-            damage_in(decoded).about("while reading")?;
+            let _ = decoded.catch_damage().about("while reading")?;
         }
-        damage_in(self.verify(caller)).about("while reading")?;
+        let _ = self.verify(caller).catch_damage().about("while reading")?;
         self.problems(caller)
     }
 
@@ -93,9 +84,8 @@ impl Snapshot {
         for number in (0..header.variables.len()).filter(|_| header.multi_file) {
             let storage = header.storage(number);
             let bytes = self.bytes_of(caller, number, &storage);
-            problems.extend(damage_in(
-                bytes.and_then(|bytes| storage.index(&*bytes, IndexDepth::Full)),
-            )?);
+            let index = bytes.and_then(|bytes| storage.index(&*bytes, IndexDepth::Full));
+            problems.extend(index.catch_damage()?.err().map(|damage| damage.message));
         }
         problems.extend(header.survey(&*self.image(caller)?)?);
         Ok(problems)

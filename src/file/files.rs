@@ -15,7 +15,7 @@ use super::{Snapshot, StorePath};
 use crate::base::{Id, Result, ensure, error};
 use crate::cache::Cache;
 use crate::cdf::envelope;
-use crate::store::{Caller, FileKind, Prefetcher, ResolvedPath, Stat, Store};
+use crate::store::{Caller, FileKind, ResolvedPath, Stat, Store};
 
 /// What a process that may write does about saves that were interrupted.
 pub trait Recover: Send + Sync {
@@ -47,7 +47,6 @@ pub struct Resources {
     pub snapshots_read: AtomicU64,
     pub descriptors: KeptOpen,
     pub inflater: Inflater,
-    pub prefetcher: Arc<Prefetcher>,
 }
 
 impl Files {
@@ -59,7 +58,6 @@ impl Files {
             snapshots_read: AtomicU64::new(0),
             descriptors: KeptOpen::new(),
             inflater: Inflater::new(cache.clone()),
-            prefetcher: Arc::new(Prefetcher::new(cache.clone())),
         })))
     }
 

@@ -19,7 +19,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::base::{Error, Extent, Id, ReadAt, Result, error};
+use crate::base::{Context, Error, Extent, Id, ReadAt, Result, error};
 use crate::store::{Locality, Stamp, Stat, StoreFile, changed_outside};
 
 /// Twice the longest tick of a kernel's clock.
@@ -171,10 +171,9 @@ impl Generation {
         let digests = self.digests.lock().clone();
         for (extent, digest) in digests {
             let mut bytes = vec![0; extent.size as usize];
-            match file.read_bytes(extent.at, &mut bytes) {
-                Ok(()) if xxh3_64(&bytes) == digest => {}
-                Err(error) if !error.is_damage() => return Err(error),
-                _ => return Ok(false),
+            let is_cut_short = file.read_bytes(extent.at, &mut bytes).catch_damage()?.is_err();
+            if is_cut_short || xxh3_64(&bytes) != digest {
+                return Ok(false);
             }
         }
         Ok(true)

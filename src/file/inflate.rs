@@ -3,14 +3,12 @@
 //! It is inflated once, into the cache if it fits well there, and else into a *spool*, an
 //! unlinked temporary file.
 
-use std::fs::File;
-use std::io::{self, BufRead, Read, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{BufRead, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::base::bytes::{SizedFile, stream, temporary_file};
-use crate::base::{Context, Error, Extent, Id, Memo, ReadAt, Result, ensure};
+use crate::base::bytes::{SizedFile, stream};
+use crate::base::{Error, Extent, Id, Memo, ReadAt, Result, ensure};
 use crate::cache::{Buffer, Cache};
 use crate::cdf::Compression;
 use crate::cdf::envelope;
@@ -82,15 +80,15 @@ impl Inflater {
     fn spool(
         &self,
         id: Id,
-        fill: impl FnOnce(&mut Spool) -> Result<()>,
+        fill: impl FnOnce(&mut SizedFile) -> Result<()>,
     ) -> Result<Arc<dyn ReadAt>> {
         Ok(self.spools.get_or_make(id, || {
             self.cache.counters.blocks_inflated.fetch_add(1, Relaxed);
-            let mut spool = Spool { file: temporary_file()?, size: 0 };
+            let mut spool = SizedFile::temporary()?;
             fill(&mut spool)?;
-            let Spool { file, size } = spool;
-            file.set_len(size)?;
-            Ok((Arc::new(SizedFile { file, size }), size.max(SPOOL_BUDGET / 32)))
+            spool.flush()?;
+            let weight = spool.size.max(SPOOL_BUDGET / 32);
+            Ok((Arc::new(spool), weight))
         })?)
     }
 
@@ -106,7 +104,7 @@ impl Inflater {
     }
 }
 
-fn copy_member(mut member: impl Read, spool: &mut Spool) -> Result<()> {
+fn copy_member(mut member: impl Read, spool: &mut SizedFile) -> Result<()> {
     let mut buffer = vec![0; 256 << 10];
     loop {
         let count = member.read(&mut buffer).map_err(|cause| match Error::from(cause) {
@@ -124,25 +122,5 @@ fn copy_member(mut member: impl Read, spool: &mut Spool) -> Result<()> {
         }
         spool.write_all(bytes)?;
         envelope::check_inflated_size(spool.size)?;
-    }
-}
-
-/// Writes a file from start to end. Zeros become holes, so they take no disk.
-struct Spool {
-    file: File,
-    size: u64,
-}
-
-impl Write for Spool {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if bytes.chunks(256).any(|part| part.iter().fold(0, |all, byte| all | byte) != 0) {
-            self.file.write_all_at(bytes, self.size).about("cannot inflate into TMPDIR")?;
-        }
-        self.size += bytes.len() as u64;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

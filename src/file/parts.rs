@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::generation::Generation;
 use super::source::SourceFile;
-use crate::base::{Id, Result, ensure, error};
+use crate::base::{Context, Id, Result, ensure, error};
 use crate::cdf::{Header, Variable};
 use crate::store::{Archive, Caller, FileKind, Stat};
 
@@ -19,11 +19,7 @@ impl Parts {
             return Ok(Self::default());
         }
         let parts = header.variables.iter().map(|variable| find(caller, cdf, variable));
-        let lasting = parts.map(|part| match part {
-            Err(error) if !error.is_damage() => Err(error),
-            part => Ok(part),
-        });
-        lasting.collect::<Result<_>>().map(Self)
+        parts.map(Context::catch_damage).collect::<Result<_>>().map(Self)
     }
 
     pub fn is_empty(&self) -> bool {

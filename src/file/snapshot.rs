@@ -210,14 +210,9 @@ impl Snapshot {
         Ok(self.cache().metadata.get_or_make(self.id(), read)?.header.clone())
     }
 
-    /// For whoever passes through many files, and should not push all else out of the cache.
-    pub fn forget_outline(&self) {
-        self.cache().metadata.remove::<CachedOutline>(self.id());
-    }
-
     /// For whoever is done with the file. Memory that is reused costs far less than fresh pages.
     pub fn forget(&self) {
-        self.forget_outline();
+        self.cache().metadata.remove::<CachedOutline>(self.id());
         self.cache().metadata.remove::<Header>(self.source.generation.id);
         if let Some(packed) = &self.envelope.packed {
             let size = self.envelope.magic.len() as u64 + packed.inflated_size;
@@ -226,18 +221,23 @@ impl Snapshot {
     }
 
     pub fn header(self: &Arc<Self>, caller: &Caller) -> Result<Arc<Header>> {
-        let read =
-            || self.outline(caller)?.with_attributes(&*self.for_parsing(self.image(caller)?));
+        let read = || {
+            let outline = Header::clone(&*self.outline(caller)?);
+            outline.with_attributes(&*self.for_parsing(self.image(caller)?))
+        };
         self.cache().metadata.get_or_make(self.source.generation.id, read)
     }
 
-    /// The variables, with at least the attributes whose names pass a test. It is not kept.
+    /// The variables, with at least the attributes whose names pass a test. Nothing stays cached,
+    /// since this is for whoever passes through many files.
     pub fn header_with(
         self: &Arc<Self>,
         caller: &Caller,
         is_wanted: fn(&[u8]) -> bool,
     ) -> Result<Header> {
-        self.outline(caller)?.with_some_attributes(&*self.image(caller)?, is_wanted)
+        let outline = self.outline(caller)?;
+        self.cache().metadata.remove::<CachedOutline>(self.id());
+        Arc::unwrap_or_clone(outline).with_some_attributes(&*self.image(caller)?, is_wanted)
     }
 
     /// `bytes` is called only if the index is not at hand.

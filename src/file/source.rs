@@ -7,7 +7,7 @@ use super::descriptor::Descriptor;
 use super::files::Resources;
 use super::generation::Generation;
 use crate::base::{ReadAt, Result};
-use crate::store::{Caller, Locality, Store, StoreFile};
+use crate::store::{Buffered, Caller, Locality, Store, StoreFile};
 
 /// A real path, and the store that it is in.
 #[derive(Clone, Copy)]
@@ -27,8 +27,11 @@ pub struct SourceFile {
 impl SourceFile {
     /// Takes a file that has just been seen to be this generation.
     pub fn adopt(&self, file: Arc<dyn StoreFile>) -> Arc<dyn ReadAt> {
-        let descriptor = Arc::new(Descriptor { file, generation: self.generation.clone() });
-        let bytes = self.resources.prefetcher.buffer(descriptor, self.generation.id, self.locality);
+        let generation = self.generation.clone();
+        let mut bytes: Arc<dyn ReadAt> = Arc::new(Descriptor { file, generation });
+        if !self.locality.is_local() {
+            bytes = Arc::new(Buffered::new(bytes, self.generation.id, &self.resources.cache));
+        }
         self.resources.descriptors.put(&self.generation, bytes.clone());
         bytes
     }

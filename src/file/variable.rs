@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::damage::damage_in;
 use super::decode::Decoder;
 use super::{Follower, Snapshot};
 use crate::base::bytes::steps;
@@ -56,7 +55,8 @@ impl StoredVariable {
 
     /// The damage that its index shows, if any.
     pub fn index_damage(&self, caller: &Caller) -> Result<Option<String>> {
-        damage_in(self.followed(caller, None).with(|variable, _| variable.decoder(caller)))
+        let decoder = self.followed(caller, None).with(|variable, _| variable.decoder(caller));
+        Ok(decoder.catch_damage()?.err().map(|damage| damage.message))
     }
 
     /// Reads every record that is stored, to see that it can be.

@@ -112,7 +112,7 @@ impl CsvFile {
         };
         let fill = move |at, out: &mut [u8]| lines.fill(at, out);
         let size = variable.records * line_bytes;
-        let lines = Uniform { size, atom_bytes: line_bytes, is_costly: false, fill };
+        let lines = Uniform { size, atom_bytes: line_bytes, fill };
         let mut file = Concat::default();
         file.push_whole(Memory::shared(header));
         file.push_whole(values.cache.content(id, lines));

@@ -10,36 +10,11 @@ use crate::base::text::decode;
 use crate::base::{Error, Result, error};
 use crate::dataset::{Dataset, stems};
 
-/// The views that hold one file for a variable.
-#[derive(Clone, Copy)]
-pub enum SingleKind {
-    Csv,
-    Plot,
-}
-
-impl SingleKind {
-    fn file<'a>(self, dataset: &'a Arc<Dataset>, name: &str) -> Option<File<'a>> {
-        let variables = &dataset.schema.variables;
-        let index = variables.index_of_stem(name.strip_suffix(self.suffix())?)?;
-        match self {
-            Self::Csv => Some(File::Csv(dataset, index)),
-            Self::Plot if plot::why_none(&variables[index]).is_some() => None,
-            Self::Plot => Some(File::Plot(dataset, index)),
-        }
-    }
-
-    fn suffix(self) -> &'static str {
-        match self {
-            Self::Csv => ".csv",
-            Self::Plot => ".png",
-        }
-    }
-}
-
 /// A view that ends a path, since it chooses a format and not what the data are.
 #[derive(Clone, Copy)]
 pub enum Format {
-    Files(SingleKind),
+    Csv,
+    Plot,
     /// `@data.zarr`, or with a pin `@data.ID.zarr`.
     Zarr(Option<Pin>),
 }
@@ -47,8 +22,8 @@ pub enum Format {
 impl Format {
     pub fn named(name: &str) -> Option<Self> {
         match name {
-            "@csv" => Some(Self::Files(SingleKind::Csv)),
-            "@plot" => Some(Self::Files(SingleKind::Plot)),
+            "@csv" => Some(Self::Csv),
+            "@plot" => Some(Self::Plot),
             "@data.zarr" => Some(Self::Zarr(None)),
             _ => Pin::of_store_name(name).map(|pin| Self::Zarr(Some(pin))),
         }
@@ -58,8 +33,8 @@ impl Format {
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Files(SingleKind::Csv) => f.write_str("@csv"),
-            Self::Files(SingleKind::Plot) => f.write_str("@plot"),
+            Self::Csv => f.write_str("@csv"),
+            Self::Plot => f.write_str("@plot"),
             Self::Zarr(Some(pin)) => pin.fmt(f),
             Self::Zarr(None) => f.write_str("@data.zarr"),
         }
@@ -69,7 +44,8 @@ impl fmt::Display for Format {
 #[derive(Clone)]
 pub enum Folder {
     Flat(Arc<Dataset>),
-    Files(Arc<Dataset>, SingleKind),
+    Csv(Arc<Dataset>),
+    Plot(Arc<Dataset>),
     Zarr(Arc<ZarrStore>),
     /// The directory of the variable at this index.
     ZarrArray(Arc<ZarrStore>, usize),
@@ -78,15 +54,21 @@ pub enum Folder {
 impl Folder {
     pub fn dataset(&self) -> &Arc<Dataset> {
         match self {
-            Self::Flat(dataset) | Self::Files(dataset, _) => dataset,
+            Self::Flat(dataset) | Self::Csv(dataset) | Self::Plot(dataset) => dataset,
             Self::Zarr(store) | Self::ZarrArray(store, _) => &store.dataset,
         }
     }
 
     pub fn file(&self, name: &str) -> Result<Option<File<'_>>> {
+        let variables = &self.dataset().schema.variables;
+        let index = |suffix| variables.index_of_stem(name.strip_suffix(suffix)?);
+        let has_plot = |&index: &usize| plot::why_none(&variables[index]).is_none();
         Ok(match self {
             Self::Flat(dataset) => flat::find(dataset, name)?,
-            Self::Files(dataset, kind) => kind.file(dataset, name),
+            Self::Csv(dataset) => index(".csv").map(|index| File::Csv(dataset, index)),
+            Self::Plot(dataset) => {
+                index(".png").filter(has_plot).map(|index| File::Plot(dataset, index))
+            }
             Self::Zarr(store) => store.group_file(name),
             Self::ZarrArray(store, index) => store.array_file(*index, name),
         })
@@ -105,7 +87,7 @@ impl Folder {
             let Some(variable) = schema.variables.named(&name) else {
                 return Some(format!("{name} is left out: {}", schema.why_left_out(&name)?));
             };
-            let is_plots = matches!(self, Self::Files(_, SingleKind::Plot));
+            let is_plots = matches!(self, Self::Plot(_));
             let reason = plot::why_none(variable).filter(|_| is_plots)?;
             Some(format!("{name} has no plot: {reason}"))
         })
@@ -119,12 +101,13 @@ impl Folder {
 
     /// The names of its files and directories.
     pub fn names(&self) -> Result<Vec<String>> {
+        let variables = self.dataset().schema.variables.iter();
         Ok(match self {
             Self::Flat(dataset) => flat::names(dataset)?,
-            Self::Files(dataset, kind) => {
-                let variables = dataset.schema.variables.iter();
-                let names = variables.map(|variable| format!("{}{}", variable.stem, kind.suffix()));
-                names.filter(|name| kind.file(dataset, name).is_some()).collect()
+            Self::Csv(_) => variables.map(|variable| format!("{}.csv", variable.stem)).collect(),
+            Self::Plot(_) => {
+                let plotted = variables.filter(|variable| plot::why_none(variable).is_none());
+                plotted.map(|variable| format!("{}.png", variable.stem)).collect()
             }
             Self::Zarr(store) => store.group_names(),
             Self::ZarrArray(store, index) => store.array_names(*index),

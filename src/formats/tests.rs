@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::zarr::ZarrStore;
-use super::{File, Folder, Format, Meaning, flat};
+use super::{File, Folder, Meaning, flat};
 use crate::cache::Cache;
 use crate::dataset::{Dataset, Mask};
 use crate::file::{FileOptions, Files, Snapshot};
@@ -45,12 +45,11 @@ fn bytes(file: &File) -> Vec<u8> {
 }
 
 fn folders(dataset: Dataset) -> Vec<Folder> {
-    let Some(Format::Files(csv)) = Format::named("@csv") else { panic!("@csv is a format") };
     let dataset = Arc::new(dataset);
     let store = Arc::new(ZarrStore::new(dataset.clone()));
     let indexes = 0..dataset.schema.variables.len();
     let mut all: Vec<_> = indexes.map(|index| Folder::ZarrArray(store.clone(), index)).collect();
-    all.extend([Folder::Zarr(store), Folder::Files(dataset.clone(), csv), Folder::Flat(dataset)]);
+    all.extend([Folder::Zarr(store), Folder::Csv(dataset.clone()), Folder::Flat(dataset)]);
     all
 }
 

@@ -13,65 +13,48 @@ use crate::commands::info::ArchiveInfo;
 use crate::reader::{Request, Target};
 use crate::store::{NameSet, RemoteSettings, display_name, is_url};
 
-/// `cdffs._source.Location`.
+/// `cdffs._source.Location`, which is all that it takes to open a dataset.
 #[derive(FromPyObject)]
-pub struct Location(PathBuf, Options, bool);
-
-/// `cdffs._source.Options`.
-#[derive(FromPyObject)]
-struct Options(
-    Option<PathBuf>,
-    bool,
-    Option<PathBuf>,
-    Option<u64>,
-    Option<f64>,
-    bool,
-    Option<usize>,
-    bool,
-);
-
-/// All that it takes to open a dataset.
-struct Opening {
+pub struct Opening {
     path: PathBuf,
-    masters: Option<PathBuf>,
-    verify: bool,
-    remote: RemoteSettings,
+    options: Options,
     /// Whether a CDF is opened as its Zarr store shows it, under its master.
     as_view: bool,
 }
 
+/// `cdffs._source.Options`.
+#[derive(FromPyObject)]
+struct Options {
+    masters: Option<PathBuf>,
+    verify: bool,
+    cache_dir: Option<PathBuf>,
+    disk_cache_size: Option<u64>,
+    refresh: Option<f64>,
+    offline: bool,
+    connections: Option<usize>,
+    requester_pays: bool,
+}
+
 impl Opening {
-    fn of(Location(path, options, as_view): Location) -> Result<Self> {
-        let Options(
-            masters,
-            verify,
-            cache_directory,
-            disk_cache_size,
-            refresh,
-            offline,
-            connections,
-            requester_pays,
-        ) = options;
+    fn remote_settings(&self) -> Result<RemoteSettings> {
+        let Options { disk_cache_size, refresh, offline, connections, requester_pays, .. } =
+            self.options;
         let (default, max) = (RemoteSettings::default(), RemoteSettings::MAX_CONNECTIONS);
         let has_connections = connections.is_none_or(|count| (1..=max).contains(&count));
         ensure!(has_connections, Invalid, "connections must be 1 to {max}");
         let refresh = refresh.map_or(Ok(default.refresh), Duration::try_from_secs_f64);
-        let refresh =
-            refresh.map_err(|_| error!(Invalid, "refresh must be a number of seconds"))?;
-        let disk_cache_size = disk_cache_size.unwrap_or(default.disk_cache_size);
-        let remote = RemoteSettings {
-            cache_directory,
-            disk_cache_size,
-            refresh,
+        Ok(RemoteSettings {
+            cache_directory: self.options.cache_dir.clone(),
+            disk_cache_size: disk_cache_size.unwrap_or(default.disk_cache_size),
+            refresh: refresh.map_err(|_| error!(Invalid, "refresh must be a number of seconds"))?,
             offline,
             connections,
             requester_pays,
-        };
-        Ok(Self { path, masters, verify, remote, as_view })
+        })
     }
 
     fn is_remote(&self) -> bool {
-        is_url(&self.path) || self.masters.as_deref().is_some_and(is_url)
+        is_url(&self.path) || self.options.masters.as_deref().is_some_and(is_url)
     }
 
     fn pace(&self) -> Pace {
@@ -84,11 +67,11 @@ impl Opening {
     }
 
     fn follow(&self, shared: &Shared, only: Option<Arc<NameSet>>) -> Result<Target> {
-        let locator = shared.locator(&self.remote);
+        let locator = shared.locator(&self.remote_settings()?);
         let follow = |path: &Path, only| {
-            let mut request = Request::new(&locator, path, self.masters.as_deref())?;
+            let mut request = Request::new(&locator, path, self.options.masters.as_deref())?;
             request.see_only(only);
-            request.follow(shared.files(self.verify)).about(self.name())
+            request.follow(shared.files(self.options.verify)).about(self.name())
         };
         let target = follow(&self.path, only.clone())?;
         let is_own_directory =
@@ -111,8 +94,8 @@ impl Opening {
 }
 
 #[pyfunction]
-pub fn open(py: Python<'_>, location: Location) -> PyResult<NativeDataset> {
-    let (opening, shared) = (Opening::of(location)?, Shared::current(py)?);
+pub fn open(py: Python<'_>, opening: Opening) -> PyResult<NativeDataset> {
+    let shared = Shared::current(py)?;
     let opened = shared.clone().call(py, opening.pace(), move || opening.open(&shared, None))?;
     Ok(NativeDataset::new(opened))
 }
@@ -121,10 +104,10 @@ pub fn open(py: Python<'_>, location: Location) -> PyResult<NativeDataset> {
 #[pyfunction]
 pub fn reopen(
     py: Python<'_>,
-    location: Location,
+    opening: Opening,
     identity: (u64, Vec<u8>),
 ) -> PyResult<NativeDataset> {
-    let (opening, shared) = (Opening::of(location)?, Shared::current(py)?);
+    let shared = Shared::current(py)?;
     let (fingerprint, only) = (identity.0, Arc::new(NameSet::from_bytes(&identity.1)));
     let opened = shared.clone().call(py, opening.pace(), move || {
         let opened = opening.open(&shared, Some(only)).map_err(|error| match error.kind {
@@ -147,8 +130,8 @@ pub fn reopen(
 
 /// What `cdffs info --json` prints for a directory.
 #[pyfunction]
-pub fn datasets(py: Python<'_>, location: Location) -> PyResult<String> {
-    let (opening, shared) = (Opening::of(location)?, Shared::current(py)?);
+pub fn datasets(py: Python<'_>, opening: Opening) -> PyResult<String> {
+    let shared = Shared::current(py)?;
     shared.clone().call(py, Pace::MayHang, move || {
         let (target, name) = (opening.follow(&shared, None)?, opening.name());
         let directory = target.plain_directory().about(&name)?;

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 
 use crate::base::interrupt::{self, interrupted};
-use crate::base::{Result, error};
+use crate::base::{Error, Result};
 use crate::cache::Cache;
 use crate::file::{FileOptions, Files};
 use crate::store::{Locator, RemoteSettings};
@@ -167,9 +167,7 @@ impl Shared {
             loop {
                 match receiver.recv_timeout(SIGNAL_INTERVAL) {
                     Ok(outcome) => return Ok(outcome?),
-                    Err(RecvTimeoutError::Disconnected) => {
-                        return Err(error!(Io, "cdffs has a bug").into());
-                    }
+                    Err(RecvTimeoutError::Disconnected) => return Err(Error::bug().into()),
                     Err(RecvTimeoutError::Timeout) => {}
                 }
                 let signals = Python::attach(|py| py.check_signals());

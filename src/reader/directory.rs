@@ -218,7 +218,8 @@ impl Directory {
         let stat = dataset.schema.newest.unwrap_or(self.source.stat);
         let mut folder = match view.format {
             None => Folder::Flat(dataset),
-            Some(Format::Files(kind)) => Folder::Files(dataset, kind),
+            Some(Format::Csv) => Folder::Csv(dataset),
+            Some(Format::Plot) => Folder::Plot(dataset),
             Some(Format::Zarr(pin)) => {
                 let store = zarr_store(&self.reader, &self.caller, dataset);
                 store.check_pin(pin)?;

@@ -47,26 +47,19 @@ impl Request {
     /// A path in a mount is followed in that mount's source, by default with its masters. That
     /// gives what the mount shows, and the causes of failures, which FUSE cannot pass on.
     pub fn new(locator: &Locator, given: &Path, masters: Option<&Path>) -> Result<Self> {
-        let open_masters = |given: Option<&Path>| {
-            let masters = given.map(|given| locator.archive(given, Bounds::default()));
-            masters.transpose().about("--masters")
-        };
         // No mount shows a CDF as a file, and the mount table costs more to read than a small CDF.
-        if given.file_name().is_some_and(is_cdf_name) && given.is_file() {
-            let archive = locator.archive(given, Bounds::default())?;
-            let location = Location { archive, names: Vec::new() };
-            return Ok(Self { location, masters: open_masters(masters)?, is_read_only: false });
-        }
         #[cfg(feature = "mount")]
-        if let Some((mount, names)) = super::in_mount::find(given)? {
+        if !(given.file_name().is_some_and(is_cdf_name) && given.is_file())
+            && let Some((mount, names)) = super::in_mount::find(given)?
+        {
             let archive = locator.archive(&mount.source, Bounds::default());
             let archive = archive.about(format!("the source of {}", given.display()))?;
-            let masters = open_masters(masters.or(mount.masters.as_deref()))?;
+            let masters = open_masters(locator, masters.or(mount.masters.as_deref()))?;
             let location = Location { archive, names };
             return Ok(Self { location, masters, is_read_only: mount.read_only });
         }
-        let location = locate(locator, given)?;
-        Ok(Self { location, masters: open_masters(masters)?, is_read_only: false })
+        let location = if is_url(given) { locator.locate_url(given) } else { locate_path(given) }?;
+        Ok(Self { location, masters: open_masters(locator, masters)?, is_read_only: false })
     }
 
     /// Passes over all other CDFs, as if they had not arrived yet.
@@ -84,19 +77,20 @@ impl Request {
     }
 }
 
+fn open_masters(locator: &Locator, given: Option<&Path>) -> Result<Option<Archive>> {
+    given.map(|given| locator.archive(given, Bounds::default())).transpose().about("--masters")
+}
+
 /// The view of a local CDF is reached from the CDF's directory, where its master may lie.
-fn locate(locator: &Locator, given: &Path) -> Result<Location> {
-    if is_url(given) {
-        return locator.locate(given, Bounds::default());
-    }
+fn locate_path(given: &Path) -> Result<Location> {
     let (source, mut names) = split_local(given);
     let is_ours = |name: &OsString| name.as_encoded_bytes().starts_with(b"@");
     let mut top = PathBuf::from(source);
-    if source.is_file() && names.first().is_some_and(is_ours) {
+    if names.first().is_some_and(is_ours) && source.is_file() {
         names.insert(0, shown_name(source.file_name().unwrap_or_default()));
         top = directory_of(source).into();
     }
-    Ok(Location { archive: locator.archive(&top, Bounds::default())?, names })
+    Ok(Location { archive: Archive::local(&top, Bounds::default())?, names })
 }
 
 impl Target {

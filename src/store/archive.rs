@@ -13,7 +13,7 @@ use super::cdf_name::is_cdf_name;
 use super::interface::{DirEntry, Rights, Store};
 use super::stat::{FileId, FileKind, Stat};
 use super::{LocalStore, NameSet};
-use crate::base::{Context, Error, Result, ensure};
+use crate::base::{Context, Result, ensure};
 
 /// As many as the kernel follows.
 const MAX_LINKS: u32 = 40;
@@ -46,15 +46,6 @@ pub struct ResolvedPath {
     pub stat: Stat,
     /// Each directory on the way here, and this one.
     trail: Vec<FileId>,
-}
-
-/// What lies below a directory, in the order of the paths.
-#[derive(Default)]
-pub struct Scan {
-    /// Each CDF's path below the directory, and its real path.
-    pub files: Vec<(PathBuf, PathBuf)>,
-    /// The directories and CDFs that could not be listed or resolved.
-    pub failures: Vec<(PathBuf, Error)>,
 }
 
 impl Archive {
@@ -179,20 +170,21 @@ impl Archive {
         Ok(names)
     }
 
-    /// Finds the CDFs at any depth.
-    pub fn scan(&self, caller: &Caller, top: &ResolvedPath) -> Scan {
-        let mut scan = Scan::default();
+    /// The CDFs at any depth, each by its path below `top` and with its real path. After them come
+    /// the directories and CDFs that could not be listed or resolved.
+    pub fn scan(&self, caller: &Caller, top: &ResolvedPath) -> Vec<(PathBuf, Result<PathBuf>)> {
+        let mut scan = Vec::new();
         // Links can lead to one directory in ways that multiply.
         let mut seen = HashSet::new();
         let mut pending = vec![(PathBuf::new(), top.clone())];
         while let Some((below, directory)) = pending.pop() {
             let names = self.names(caller, &directory).unwrap_or_else(|error| {
-                scan.failures.push((below.clone(), error));
+                scan.push((below.clone(), Err(error)));
                 Vec::new()
             });
             for DirEntry { name, kind } in names {
                 if kind == Some(FileKind::File) {
-                    scan.files.push((below.join(&name), directory.path.join(&name)));
+                    scan.push((below.join(&name), Ok(directory.path.join(&name))));
                     continue;
                 }
                 let is_cdf = is_cdf_name(&name);
@@ -202,15 +194,14 @@ impl Archive {
                             pending.push((below.join(name), found));
                         }
                     }
-                    Ok(found) if is_cdf => scan.files.push((below.join(name), found.path)),
+                    Ok(found) if is_cdf => scan.push((below.join(name), Ok(found.path))),
                     Ok(_) => {}
                     Err(error) if !is_cdf && (error.is_unreachable() || error.leads_nowhere()) => {}
-                    Err(error) => scan.failures.push((below.join(name), error)),
+                    Err(error) => scan.push((below.join(name), Err(error))),
                 }
             }
         }
-        scan.files.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-        scan.failures.sort_by(|a, b| a.0.cmp(&b.0));
+        scan.sort_by_cached_key(|(below, real)| (real.is_err(), below.as_os_str().to_owned()));
         scan
     }
 }

@@ -5,9 +5,8 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::watch::{Watch, trust_for};
+use super::watch::Watch;
 use super::{Caller, FileKind, Stat};
 use crate::base::threads::Parallel;
 use crate::base::{FileRead, Result, ensure, error};
@@ -146,10 +145,8 @@ pub trait Store: Send + Sync {
         Vec::new()
     }
 
-    /// A watch without directories. This one is never current, so each walk is a new one.
-    fn watch(&self) -> Box<dyn Watch> {
-        trust_for(Duration::ZERO)
-    }
+    /// A watch without directories.
+    fn watch(&self) -> Box<dyn Watch>;
 }
 
 /// An open file. It does not notice changes by itself: its reader compares [`Self::stat`].

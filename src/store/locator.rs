@@ -67,13 +67,9 @@ impl Locator {
         self.connect(&url, url.names.len(), kinds, bounds)
     }
 
-    /// The directory or the CDF that `given` begins with, and the names after it.
-    pub fn locate(&self, given: &Path, bounds: Bounds) -> Result<Location> {
-        if !is_url(given) {
-            let (source, names) = split_local(given);
-            return Ok(Location { archive: Archive::local(source, bounds)?, names });
-        }
-        let url = RemoteUrl::parse(given.as_os_str())?;
+    /// The directory or the CDF that a URL begins with, and the names after it.
+    pub fn locate_url(&self, given: &Path) -> Result<Location> {
+        let (url, bounds) = (RemoteUrl::parse(given.as_os_str())?, Bounds::default());
         let is_view = |name: &OsStr| name.as_encoded_bytes().starts_with(b"@");
         let Some(end) = url.names.iter().position(|name| is_view(name) || is_cdf_name(name)) else {
             return Ok(Location { archive: self.archive(given, bounds)?, names: Vec::new() });

@@ -17,8 +17,8 @@ mod remote;
 mod stat;
 pub mod watch;
 
-pub use archive::{Archive, Bounds, ResolvedPath, Scan};
-pub use buffered::Prefetcher;
+pub use archive::{Archive, Bounds, ResolvedPath};
+pub use buffered::Buffered;
 pub use caller::{Caller, User};
 pub use cdf_name::is_cdf_name;
 pub use interface::{DirEntry, Locality, Lock, Rights, Store, StoreFile};
@@ -30,5 +30,5 @@ pub use locator::{
 pub use name_set::NameSet;
 #[cfg(not(feature = "mount"))]
 pub use portable::LocalStore;
-pub use remote::{RemoteSettings, Traffic, traffic};
+pub use remote::{RemoteSettings, traffic};
 pub use stat::{FileId, FileKind, Ownership, Stamp, Stat, Timestamp, changed_outside};

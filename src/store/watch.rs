@@ -28,22 +28,6 @@ pub trait Watch: Send + Sync {
     }
 }
 
-/// A watch that sees nothing, and takes a walk to hold for some time.
-pub fn trust_for(time: Duration) -> Box<dyn Watch> {
-    Box::new(Timed { renewed: Instant::now(), time })
-}
-
-struct Timed {
-    renewed: Instant,
-    time: Duration,
-}
-
-impl Watch for Timed {
-    fn is_current(&self) -> bool {
-        self.renewed.elapsed() < self.time
-    }
-}
-
 /// Compares the `stat` of each directory of this host, which covers only names.
 pub struct StatWatch {
     store: &'static dyn Store,

@@ -18,34 +18,35 @@ impl Header {
         let header = bytes.confirm().and(header)?;
         let needs_fill = header.variables.iter().any(|variable| variable.sparse != Sparse::None);
         if needs_fill || header.variables.is_empty() || !header.damage.is_empty() {
-            return header.into_complete(bytes);
+            return header.with_attributes(bytes);
         }
         Ok(header)
     }
 
     /// The whole header of the file that this is an outline of.
-    pub fn with_attributes(&self, bytes: &dyn ReadAt) -> Result<Self> {
-        if self.has_attributes { Ok(self.clone()) } else { self.clone().into_complete(bytes) }
-    }
-
-    /// As [`Self::with_attributes`], but attributes of other names than these and FILLVAL may
-    /// lack their entries.
-    pub fn with_some_attributes(&self, bytes: &dyn ReadAt, is_wanted: Wanted) -> Result<Self> {
-        if self.has_attributes {
-            return Ok(self.clone());
+    pub fn with_attributes(mut self, bytes: &dyn ReadAt) -> Result<Self> {
+        if !self.has_attributes {
+            self.bytes = self.read_attributes(bytes, |_| true)?;
+            self.has_attributes = true;
         }
-        let mut header = self.clone();
-        header.read_attributes(bytes, is_wanted)?;
-        if header.attributes_lost { self.with_attributes(bytes) } else { Ok(header) }
-    }
-
-    fn into_complete(mut self, bytes: &dyn ReadAt) -> Result<Self> {
-        self.bytes = self.read_attributes(bytes, |_| true)?;
-        self.has_attributes = true;
         match self.damage.first() {
             Some(cause) if self.variables.is_empty() => Err(error!(Damaged, "{cause}")),
             _ => Ok(self),
         }
+    }
+
+    /// As [`Self::with_attributes`], but attributes of other names than these and FILLVAL may
+    /// lack their entries.
+    pub fn with_some_attributes(mut self, bytes: &dyn ReadAt, is_wanted: Wanted) -> Result<Self> {
+        if self.has_attributes {
+            return Ok(self);
+        }
+        self.read_attributes(bytes, is_wanted)?;
+        if !self.attributes_lost {
+            return Ok(self);
+        }
+        // The outline had no damage, and reading all attributes finds this again.
+        Self { damage: Vec::new(), ..self }.with_attributes(bytes)
     }
 
     /// Goes on from where the outline has stopped. Returns the size of all descriptors read so far.

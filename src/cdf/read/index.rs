@@ -23,7 +23,7 @@ pub fn whole_index(
     header: &Header,
     variable: &Variable,
 ) -> Result<Index> {
-    read_index(reader, &Storage::for_index(header, variable), IndexDepth::Full)
+    read_index(reader, &Storage::new(header, variable, Vec::new()), IndexDepth::Full)
         .about(variable.label())
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A list that breaks keeps what came before the break, and the cause is noted as damage.
 
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 
 use crate::base::{Result, ensure};
 use crate::cdf::FormatVersion;
@@ -20,8 +20,7 @@ pub fn walk(
 ) -> Result<()> {
     let List { head, count } = list;
     ensure!(count >= 0, Damaged, "their number is {count}");
-    let mut visited = Visited::default();
-    visited.ascending.reserve(list.likely_length());
+    let mut visited = HashSet::with_capacity(list.likely_length());
     let mut at = head;
     // The count decides, since version 2.0 leaves the last link undefined.
     for done in 0..count {
@@ -29,7 +28,7 @@ pub fn walk(
         ensure!(visited.insert(at), Damaged, "the list loops back to {at}");
         at = visit(at)?;
     }
-    let loops = version >= FormatVersion::DEFINED_ENDS && visited.contains(at);
+    let loops = version >= FormatVersion::DEFINED_ENDS && visited.contains(&at);
     ensure!(!loops, Damaged, "the list loops back to {at}");
     Ok(())
 }
@@ -50,28 +49,4 @@ pub fn tolerate<T>(result: Result<T>, causes: &mut Vec<String>) -> Result<Option
 pub fn check_count(count: i64, max: usize, what: &str) -> Result<()> {
     ensure!(count <= max as i64, Damaged, "{count} {what} are past the limit of {max}");
     Ok(())
-}
-
-/// A set of offsets that hashes nothing while they ascend, as they nearly always do.
-#[derive(Default)]
-struct Visited {
-    ascending: Vec<FileOffset>,
-    /// Each lies below the last of `ascending`.
-    others: HashSet<FileOffset>,
-}
-
-impl Visited {
-    /// Whether it is new.
-    #[inline]
-    fn insert(&mut self, at: FileOffset) -> bool {
-        if self.ascending.last().is_none_or(|&last| last < at) {
-            self.ascending.push(at);
-            return true;
-        }
-        !self.contains(at) && self.others.insert(at)
-    }
-
-    fn contains(&self, at: FileOffset) -> bool {
-        self.ascending.binary_search(&at).is_ok() || self.others.contains(&at)
-    }
 }

@@ -40,7 +40,7 @@ impl<'a> RecordReader<'a> {
         self.windows.file_size
     }
 
-    /// For hints about what will be read.
+    /// For blocks, and for hints about what will be read.
     pub fn file(&self) -> &dyn ReadAt {
         self.windows.file
     }

@@ -59,7 +59,7 @@ fn cost<T>(bytes: &[u8], work: impl FnOnce(&dyn ReadAt) -> Result<T>) -> Cost {
 
 fn cost_of_attributes(bytes: &[u8]) -> Cost {
     let outline = Header::read_outline(&bytes, Dialect::V3).unwrap();
-    cost(bytes, |file| outline.with_attributes(file))
+    cost(bytes, |file| outline.clone().with_attributes(file))
 }
 
 fn read(bytes: &dyn ReadAt) -> Result<Header> {
@@ -225,7 +225,7 @@ fn an_outline_stores_each_variable_as_the_whole_header_does_and_grows_into_it() 
         for number in 0..whole.variables.len() {
             assert!(outline.storage(number) == whole.storage(number), "{name}");
         }
-        let some = outline.with_some_attributes(&bytes, |name| name == b"UNITS").unwrap();
+        let some = outline.clone().with_some_attributes(&bytes, |name| name == b"UNITS").unwrap();
         for (variable, of_some) in whole.variables.iter().zip(&some.variables) {
             assert_eq!(some.attribute(of_some, "UNITS"), whole.attribute(variable, "UNITS"));
             assert_eq!(some.missing_value(of_some), whole.missing_value(variable), "{name}");

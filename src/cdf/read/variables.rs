@@ -5,7 +5,7 @@ use super::reader::RecordReader;
 use crate::base::text::decode;
 use crate::base::{Context, Extent, Result, ensure, error, limits};
 use crate::cdf::header::List;
-use crate::cdf::record::{FieldReader, FileOffset, Type, Vdr, VdrDimensions, VdrReserveRule};
+use crate::cdf::record::{FieldReader, FileOffset, Type, Vdr, VdrReserveRule};
 use crate::cdf::{DataType, FormatVersion, Header, Owner, Sparse, Variable};
 
 /// What the GDR says of the variables.
@@ -115,7 +115,6 @@ fn from_vdr(
         flags: vdr.flags,
         blocking_factor: vdr.blocking_factor,
         vxr_head: vdr.vxr_head,
-        vxr_tail: vdr.vxr_tail,
         ..Variable::new(vdr.name.text().to_vec(), ty, elements as u32, dims)
     };
     variable.check_size(stored_records)?;
@@ -137,7 +136,8 @@ fn read_dims(from: &mut FieldReader, family: VdrKind) -> Result<Vec<u32>> {
             read_sizes(from, rank)?
         }
     };
-    VdrDimensions::keep_varying(from, &mut sizes);
+    let varies = |_: &i32| from.read::<i32>() != 0;
+    sizes.retain(varies);
     ensure!(sizes.iter().all(|&size| size > 0), Damaged, "its dimensions are {sizes:?}");
     Ok(sizes.into_iter().map(i32::cast_unsigned).collect())
 }

@@ -45,7 +45,8 @@ fields! {
         rfu_e: i32,
     }
 
-    /// [`VdrDimensions`] follow, and then the pad value if the flags say so.
+    /// The rank and each dimension's size follow, unless the GDR has them, as for an rVariable. Then
+    /// comes whether each dimension varies, and the pad value if the flags say so.
     struct Vdr<'a> {
         next: FileOffset,
         data_type: i32,
@@ -144,6 +145,8 @@ impl Vdr<'_> {
     pub const RECORD_VARYING: i32 = 1;
     pub const HAS_PAD: i32 = 2;
     pub const HAS_CPR: i32 = 4;
+    /// No flag, but the mark of a dimension that varies.
+    pub const VARIES: i32 = -1;
 }
 
 impl Adr<'_> {
@@ -151,25 +154,6 @@ impl Adr<'_> {
     pub const VARIABLE_SCOPE: i32 = 2;
     pub const ASSUMED_GLOBAL_SCOPE: i32 = 3;
     pub const ASSUMED_VARIABLE_SCOPE: i32 = 4;
-}
-
-/// A zVDR has the rank, each dimension's size, and then whether each varies. An rVDR has only the
-/// last, since the GDR has the others.
-pub struct VdrDimensions;
-
-impl VdrDimensions {
-    /// Reads whether each of these dimensions varies, and drops those that do not.
-    pub fn keep_varying(from: &mut FieldReader, sizes: &mut Vec<i32>) {
-        sizes.retain(|_| from.read::<i32>() != 0);
-    }
-
-    /// For a zVariable whose dimensions all vary.
-    pub fn write(to: &mut FieldWriter, sizes: &[u32]) {
-        const VARIES: i32 = -1;
-        to.write(&(sizes.len() as i32));
-        sizes.iter().for_each(|&size| to.write(&(size as i32)));
-        sizes.iter().for_each(|_| to.write(&VARIES));
-    }
 }
 
 /// A VXR holds all entries' `first`, then all their `last`, and then all their `child`.

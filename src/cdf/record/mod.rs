@@ -10,7 +10,5 @@ pub use dialect::{Dialect, Type};
 pub(super) use fields::{
     Field, FieldReader, FieldWriter, Head, NameField, VdrReserve, VdrReserveRule,
 };
-pub(super) use layouts::{
-    Adr, Aedr, Ccr, Cdr, CdrEnd, Cpr, Cvvr, Gdr, Uir, Vdr, VdrDimensions, Vxr, VxrEntry,
-};
+pub(super) use layouts::{Adr, Aedr, Ccr, Cdr, CdrEnd, Cpr, Cvvr, Gdr, Uir, Vdr, Vxr, VxrEntry};
 pub use numbers::{FileOffset, RecordNo};

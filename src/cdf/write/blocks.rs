@@ -1,5 +1,6 @@
 //! Decides which of a variable's blocks stay, and makes the new ones.
 
+use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use rangemap::RangeSet;
 
 use super::change::ValuesChange;
 use super::draft::{FileDraft, Patch, WRITE_BYTES};
-use crate::base::bytes::{SizedFile, overlap, steps, stream, temporary_file};
+use crate::base::bytes::{SizedFile, overlap, steps, stream};
 use crate::base::threads::Parallel;
 use crate::base::{Context, Extent, Memo, ReadAt, Result};
 use crate::cdf::record::FileOffset;
@@ -19,12 +20,12 @@ pub(super) const BLOCK_BYTES: u64 = 256 << 10;
 /// append and the number of blocks that many appends leave.
 const SMALL_BLOCK_BYTES: u64 = 32 << 10;
 /// How far each thread may encode ahead of what has been stored.
-const AHEAD_BYTES: u64 = 4 << 20;
+pub(super) const AHEAD_BYTES: u64 = 4 << 20;
 /// How much longer a CVVR's head is than a VVR's, at most.
 const CVVR_EXTRA_BYTES: usize = 12;
 
 /// A block of the new file.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Planned {
     pub records: Range<u64>,
     /// Of the whole VVR or CVVR.
@@ -236,9 +237,10 @@ impl Planner<'_> {
                 old.compression.inflate_stream(packed, &mut bytes, size)?;
                 Arc::new(bytes)
             } else {
-                let mut file = temporary_file()?;
+                let mut file = SizedFile::temporary()?;
                 old.compression.inflate_stream(packed, &mut file, size)?;
-                Arc::new(SizedFile { file, size })
+                file.flush()?;
+                Arc::new(file)
             };
             Ok((inflated, 1))
         })

@@ -80,7 +80,7 @@ impl<'a> Change<'a> {
         Ok(())
     }
 
-    pub(super) fn check_variable_name(&self, name: &[u8]) -> Result<()> {
+    pub fn check_variable_name(&self, name: &[u8]) -> Result<()> {
         self.check_name(name)?;
         let is_taken = self.header.number_of(name).is_some();
         ensure!(!is_taken, Exists, "there is a variable {} already", decode(name));

@@ -3,53 +3,65 @@
 //! Each list is emitted from its start, so that the old records are read in the file's order.
 
 use super::blocks::Planned;
-use super::descriptors::{self, AdrLinks, AedrLinks, GdrLinks, ListHeads, VdrLinks};
+use super::descriptors::{self, edited};
 use super::draft::FileDraft;
 use super::plan::{
     AttributePlan, BlockPlan, DescriptorPlan, FilePlan, Unlinked, VariablePlan, VxrTree,
 };
 use super::space::Space;
-use crate::base::{Extent, ReadAt, Result};
+use crate::base::{Extent, Result};
 use crate::cdf::read::RecordReader;
-use crate::cdf::record::{FileOffset, Uir};
-use crate::cdf::{Attribute, Compression, Entry, Header, Owner, Variable};
+use crate::cdf::record::{Adr, Aedr, Cdr, Dialect, FileOffset, Gdr, NameField, RecordNo, Uir, Vdr};
+use crate::cdf::{Attribute, Compression, Header, Owner, Variable};
 
 pub struct Emitter<'a> {
     pub header: &'a Header,
-    /// The old file, for blocks.
-    pub image: &'a dyn ReadAt,
-    /// The same file, for small records.
+    /// Of the old file.
     pub reader: RecordReader<'a>,
     pub space: &'a Space,
     pub draft: &'a mut FileDraft,
 }
 
-/// Records that are sorted into an r list and a z list.
+/// Records that are sorted into the two lists that a GDR has of variables, and an ADR of entries.
+#[derive(Default)]
 struct Lists {
-    heads: ListHeads,
+    /// Of the rVariables, or of the entries that are theirs or global.
+    r: List,
+    z: List,
     /// Each record's link to the next in its list.
     next: Vec<FileOffset>,
 }
 
+#[derive(Default)]
+struct List {
+    head: FileOffset,
+    count: i32,
+    /// One more than the highest number in it.
+    end: i32,
+}
+
 impl Lists {
     fn of(records: impl DoubleEndedIterator<Item = (Owner, FileOffset)>) -> Self {
-        let mut heads = ListHeads::default();
-        let mut next = Vec::new();
+        let mut lists = Self::default();
         for (owner, at) in records.rev() {
-            let head = if owner.is_z { &mut heads.z } else { &mut heads.r };
-            next.push(*head);
-            *head = at;
+            let list = if owner.is_z { &mut lists.z } else { &mut lists.r };
+            lists.next.push(list.head);
+            *list = List {
+                head: at,
+                count: list.count + 1,
+                end: list.end.max(owner.number as i32 + 1),
+            };
         }
-        next.reverse();
-        Self { heads, next }
+        lists.next.reverse();
+        lists
     }
 }
 
 impl Emitter<'_> {
     pub fn emit(&mut self, plan: &FilePlan, values: &[BlockPlan]) -> Result<()> {
         let Self { header, space, .. } = *self;
-        let gdr_at = space.at(plan.gdr.slot);
-        self.descriptor(&plan.cdr, |cdr| descriptors::linked_cdr(header, cdr, gdr_at))?;
+        let link = |cdr: &mut Cdr| (cdr.gdr, cdr.flags) = (space.at(plan.gdr.slot), header.flags);
+        self.descriptor(&plan.cdr, |bytes| edited(header, bytes, link))?;
 
         let owners = header.variables.iter().map(|variable| variable.owner);
         let vdrs = plan.variables.iter().map(|variable| space.at(variable.vdr.slot));
@@ -67,9 +79,17 @@ impl Emitter<'_> {
         }
 
         let uir_head = self.holes()?;
-        let links =
-            GdrLinks { variables: variables.heads, adr_head: adr_at(0), uir_head, eof: space.eof };
-        self.descriptor(&plan.gdr, |gdr| descriptors::linked_gdr(header, gdr, &links))
+        let link = |gdr: &mut Gdr| {
+            (gdr.r_vdr_head, gdr.r_variables) = (variables.r.head, variables.r.count);
+            (gdr.z_vdr_head, gdr.z_variables) = (variables.z.head, variables.z.count);
+            (gdr.adr_head, gdr.attributes) = (adr_at(0), header.attributes.len() as i32);
+            (gdr.uir_head, gdr.eof) = (uir_head, space.eof);
+            gdr.r_max_rec = RecordNo::last_of(header.r_records);
+            if header.dialect == Dialect::V3 {
+                gdr.leap_date = header.leap_date;
+            }
+        };
+        self.descriptor(&plan.gdr, |bytes| edited(header, bytes, link))
     }
 
     /// Drafts `bytes` unless the file has them there already.
@@ -106,24 +126,21 @@ impl Emitter<'_> {
         let entries = attribute.entries.iter().zip(&plan.entries);
         let lists =
             Lists::of(entries.clone().map(|(entry, aedr)| (entry.owner, space.at(aedr.slot))));
-        let links = AdrLinks { number, next, entries: lists.heads };
-        self.descriptor(&plan.adr, |adr| descriptors::linked_adr(header, attribute, adr, &links))?;
-        for ((entry, aedr), next) in entries.zip(lists.next) {
-            self.entry(entry, aedr, &AedrLinks { attribute: number, next })?;
+        let Lists { r, z, .. } = &lists;
+        let link = |adr: &mut Adr| {
+            (adr.next, adr.number) = (next, number as i32);
+            (adr.gr_head, adr.gr_entries, adr.max_gr_entry) = (r.head, r.count, r.end - 1);
+            (adr.z_head, adr.z_entries, adr.max_z_entry) = (z.head, z.count, z.end - 1);
+        };
+        self.descriptor(&plan.adr, |bytes| edited(header, bytes, link))?;
+        for ((entry, plan), next) in entries.zip(lists.next) {
+            let link = |aedr: &mut Aedr| {
+                aedr.next = next;
+                (aedr.attribute, aedr.number) = (number as i32, entry.owner.number as i32);
+            };
+            self.descriptor(plan, |bytes| edited(header, bytes, link))?;
         }
         Ok(())
-    }
-
-    /// Most of a file's records are entries, and most saves change none of them.
-    fn entry(&mut self, entry: &Entry, aedr: &DescriptorPlan, links: &AedrLinks) -> Result<()> {
-        let header = self.header;
-        if let Unlinked::Old(extent) = aedr.bytes
-            && FileOffset::of(extent) == self.space.at(aedr.slot)
-            && descriptors::is_linked_aedr(header, entry, self.reader.bytes(extent)?, links)
-        {
-            return Ok(());
-        }
-        self.descriptor(aedr, |aedr| descriptors::linked_aedr(header, entry, aedr, links))
     }
 
     fn variable(
@@ -134,18 +151,25 @@ impl Emitter<'_> {
         next: FileOffset,
     ) -> Result<()> {
         let Self { header, space, .. } = *self;
-        let mut links = VdrLinks {
-            next,
-            vxr_head: variable.vxr_head,
-            vxr_tail: variable.vxr_tail,
-            cpr: plan.cpr.as_ref().map(|cpr| space.at(cpr.slot)),
-            blocking_factor: blocking_factor(variable, &values.blocks),
-        };
-        if !values.keeps_index {
-            links.vxr_head = space.link(plan.tree.top.first().copied());
-            links.vxr_tail = space.link(plan.tree.top.last().copied());
-        }
-        self.descriptor(&plan.vdr, |vdr| descriptors::linked_vdr(header, variable, vdr, &links))?;
+        self.descriptor(&plan.vdr, |bytes| {
+            edited(header, bytes, |vdr: &mut Vdr| {
+                (vdr.next, vdr.number) = (next, variable.owner.number as i32);
+                vdr.max_rec = RecordNo::last_of(variable.stored_records);
+                vdr.blocking_factor = blocking_factor(variable, &values.blocks);
+                if !values.keeps_index {
+                    vdr.vxr_head = space.link(plan.tree.top.first().copied());
+                    vdr.vxr_tail = space.link(plan.tree.top.last().copied());
+                }
+                vdr.cpr = plan.cpr.as_ref().map_or(FileOffset::UNUSED, |cpr| space.at(cpr.slot));
+                vdr.flags &= !Vdr::HAS_CPR;
+                if plan.cpr.is_some() {
+                    vdr.flags |= Vdr::HAS_CPR;
+                }
+                if vdr.name.text() != variable.name {
+                    vdr.name = NameField(&variable.name);
+                }
+            })
+        })?;
         if let Some(cpr) = &plan.cpr {
             self.descriptor(cpr, |cpr| Ok(cpr.to_vec()))?;
         }
@@ -183,12 +207,12 @@ impl Emitter<'_> {
     fn block(&mut self, block: &Planned, at: FileOffset) -> Result<()> {
         let dialect = self.header.dialect;
         if let Some(old) = block.old.filter(|&old| FileOffset::of(old) != at) {
-            let moved = self.draft.store_from(self.image, Extent { size: block.size, ..old })?;
+            let moved =
+                self.draft.store_from(self.reader.file(), Extent { size: block.size, ..old })?;
             self.draft.patch(at.0, moved);
         }
         if block.old.is_none_or(|old| old.size != block.size) {
-            let head = if block.is_packed { descriptors::cvvr_head } else { descriptors::vvr_head };
-            self.draft.put(at.0, &head(dialect, block.size))?;
+            self.draft.put(at.0, &descriptors::block_head(dialect, block))?;
         }
         let data_at = at + if block.is_packed { dialect.cvvr_head() } else { dialect.head() };
         for patch in &block.patches {

@@ -50,9 +50,19 @@ fn draft_unverified(
         let spare_stays = index.spare.as_ref().is_some_and(|spare| same_count || spare.is_empty());
         values.push(BlockPlan { keeps_index: same_ranges && spare_stays, index, blocks });
     }
-    let (plan, space) = lay_out(header, &mut values)?;
+    emit(header, &mut values, reader, draft)
+}
+
+/// Drafts a file that has this header and these blocks, over the one that `reader` has.
+pub(super) fn emit(
+    header: &Header,
+    values: &mut [BlockPlan],
+    reader: RecordReader,
+    draft: &mut FileDraft,
+) -> Result<u64> {
+    let (plan, space) = lay_out(header, values)?;
     let size = check_size(header.dialect, space.eof.0)?;
-    Emitter { header, image, reader, space: &space, draft }.emit(&plan, &values)?;
+    Emitter { header, reader, space: &space, draft }.emit(&plan, values)?;
     Ok(size)
 }
 

@@ -11,9 +11,7 @@ pub mod draft;
 mod emit;
 pub mod layout;
 mod plan;
-mod rename;
 mod space;
 
 pub use change::{Change, NewValues, RecordSource};
 pub use create::{Creation, ReadRecords};
-pub use rename::Pointer;

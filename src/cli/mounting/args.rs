@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 
-use crate::cli::remote_flags::RemoteFlags;
+use crate::cli::remote_flags::{RemoteFlags, parse_count};
 
 #[derive(Args)]
 pub struct EditedCdf {
@@ -39,7 +39,7 @@ pub struct Mount {
     #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = parse_size)]
     pub cache_size: u64,
     /// Threads that decode and compress [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    #[arg(long, value_name = "N", value_parser = parse_count::<1024>)]
     pub threads: Option<usize>,
     /// Read through the kernel's page cache, for tools that read in tiny pieces
     #[arg(long)]
@@ -83,13 +83,6 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         bytes if (1 << 20..=16 << 40).contains(&bytes) => Ok(bytes),
         _ => Err("the cache takes from 1M to 16T".into()),
     }
-}
-
-pub fn parse_threads(text: &str) -> Result<usize, String> {
-    text.parse()
-        .ok()
-        .filter(|count| (1..=1024).contains(count))
-        .ok_or_else(|| "expected 1 to 1024".into())
 }
 
 #[cfg(test)]

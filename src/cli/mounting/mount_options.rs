@@ -2,9 +2,10 @@
 
 use fuser::{MountOption, SessionACL};
 
-use super::args::{Mount, parse_size, parse_threads};
+use super::args::{Mount, parse_size};
 use crate::base::{Result, ensure, error};
 
+use crate::cli::remote_flags::parse_count;
 use crate::mount::fuse;
 use crate::store::is_url;
 
@@ -78,7 +79,7 @@ fn apply(word: &str, flags: &mut Mount, fuse: &mut fuse::FuseOptions) -> Result<
         ("allow_resize", None) => flags.allow_resize = true,
         ("verify", None) => flags.verify = true,
         ("cache_size", Some(size)) => flags.cache_size = parse_size(size)?,
-        ("threads", Some(count)) => flags.threads = Some(parse_threads(count)?),
+        ("threads", Some(count)) => flags.threads = Some(parse_count::<1024>(count)?),
         ("kernel_cache", None) => fuse.kernel_cache = true,
         ("backup" | "masters", None | Some("")) => return Err(format!("expected {key}=DIR")),
         ("backup", Some(directory)) => flags.backup = Some(directory.into()),

@@ -11,7 +11,8 @@ use crate::base::mounts::{MountTable, resolve};
 use crate::base::text::decode;
 use crate::base::{Context, Result, ensure, error};
 use crate::cache::Cache;
-use crate::cdf::write::{Change, Pointer};
+use crate::cdf::write::Change;
+use crate::cdf::{Value, is_pointer};
 use crate::dataset::Variables;
 use crate::edit::{EditOptions, Editor};
 use crate::file::{FileOptions, Files, Rewrite};
@@ -30,7 +31,7 @@ pub fn remove(cdf: &EditedCdf, names: &[OsString], if_pointed_to: IfPointedTo) -
         let indexes = names.iter().map(|name| index_of(variables, name, "deleted"));
         let indexes = indexes.collect::<Result<BTreeSet<_>>>()?;
         if if_pointed_to == IfPointedTo::Refuse {
-            refuse_pointed_to(variables, change, &indexes)?;
+            refuse_pointed_to(variables, &indexes)?;
         }
         // From the last, since those after a deleted one move up.
         indexes.into_iter().rev().for_each(|index| change.remove_variable(index));
@@ -40,17 +41,16 @@ pub fn remove(cdf: &EditedCdf, names: &[OsString], if_pointed_to: IfPointedTo) -
 }
 
 /// Fails if a variable that stays points to one that is to go.
-fn refuse_pointed_to(
-    variables: &Variables,
-    change: &Change,
-    going: &BTreeSet<usize>,
-) -> Result<()> {
+fn refuse_pointed_to(variables: &Variables, going: &BTreeSet<usize>) -> Result<()> {
     let mut uses: BTreeMap<usize, Vec<String>> = BTreeMap::new();
-    for Pointer { attribute, from, to } in change.pointers() {
-        if going.contains(&to) && !going.contains(&from) {
-            uses.entry(to)
-                .or_default()
-                .push(format!("the {attribute} of {}", variables[from].name));
+    for (_, from) in variables.iter().enumerate().filter(|(index, _)| !going.contains(index)) {
+        for pointer in from.attributes.iter().filter(|attribute| is_pointer(&attribute.name)) {
+            let text = pointer.value.text().unwrap_or_default();
+            let names = text.split(Value::SEPARATOR).map(|name| name.trim_end_matches(' '));
+            let targets = names.filter_map(|name| variables.index_of_pointer(name));
+            for to in targets.filter(|to| going.contains(to)) {
+                uses.entry(to).or_default().push(format!("the {} of {}", pointer.name, from.name));
+            }
         }
     }
     let clauses =

@@ -75,11 +75,11 @@ impl NewCdf {
         self.variables.iter().map(|variable| variable.size()).sum()
     }
 
-    /// Writes into an empty file. `scratch` makes another, if the whole is to be compressed.
+    /// Writes into an empty file. `scratch` makes others, for what is not yet in its place.
     pub fn write(
         self,
         out: &File,
-        scratch: impl FnOnce() -> Result<File>,
+        scratch: impl Fn() -> Result<File>,
         progress: &dyn Fn(u64),
     ) -> Result<()> {
         let Self { header, compression, variables, .. } = self;

@@ -3,17 +3,15 @@
 use serde_json::{Value as Json, json};
 
 use super::text::{Page, Suggestion, counted, omission, shell_word};
-use crate::base::Result;
+use crate::base::{Context, Result};
 use crate::commands::convert::data_variables;
 use crate::dataset::axes::check_length;
+use crate::dataset::time_index::{Direction, TimeIndex};
 use crate::dataset::times::read_times;
 use crate::dataset::{Dataset, Schema, Variable, VariableSchema};
 use crate::formats::{file_json, json, plot};
 use crate::reader::VIEWS;
 use crate::time::{NAT, iso};
-
-/// How many times are read at once, in the search for one that is not NaT.
-const STEP: u64 = 4096;
 
 pub struct DatasetInfo<'a> {
     schema: &'a Schema,
@@ -43,15 +41,9 @@ impl<'a> DatasetInfo<'a> {
         warnings.extend(dataset.schema.variables.misfits().iter().map(ToString::to_string));
         let mut summaries = Vec::new();
         for variable in dataset.variables() {
-            summaries.push(
-                match ValueSummary::of(dataset, &variable.despite_refusal(), &mut warnings) {
-                    Err(error) if error.is_damage() => {
-                        warnings.push(error.message);
-                        ValueSummary::default()
-                    }
-                    other => other?,
-                },
-            );
+            let summary = ValueSummary::of(dataset, &variable.despite_refusal(), &mut warnings);
+            let summary = summary.catch_damage()?.map_err(|damage| warnings.push(damage.message));
+            summaries.push(summary.unwrap_or_default());
         }
         let mut seen = foldhash::HashSet::default();
         warnings.retain(|warning| seen.insert(warning.clone()));
@@ -171,28 +163,29 @@ fn is_housekeeping(variable: &VariableSchema) -> bool {
 
 impl ValueSummary {
     fn of(dataset: &Dataset, variable: &Variable, warnings: &mut Vec<String>) -> Result<Self> {
-        if variable.is_axis() && !dataset.schema.is_merge() {
+        if !variable.is_axis() {
+            return Ok(Self { units: dataset.units(variable)?, ends: None });
+        }
+        if !dataset.schema.is_merge() {
             check_length(&variable.name, variable.storage.sparse, variable.records)?;
         }
-        if variable.is_axis() && !variable.is_sorted()? {
+        let index = TimeIndex::of(&variable.times())?;
+        if !index.all().is_sorted {
             warnings.push(format!("{}: its times are not sorted", variable.name));
         }
-        let ends = if variable.is_axis() { ends_of(variable)? } else { None };
-        Ok(Self { units: dataset.units(variable)?, ends })
+        Ok(Self { units: dataset.units(variable)?, ends: ends_of(variable, &index)? })
     }
 }
 
 /// The times of the first and the last record that has one.
-fn ends_of(axis: &Variable) -> Result<Option<[i64; 2]>> {
+fn ends_of(axis: &Variable, index: &TimeIndex) -> Result<Option<[i64; 2]>> {
     let times = axis.times().open()?;
-    let real_times = |step: u64| -> Result<Vec<i64>> {
-        let records = step * STEP..axis.records.min((step + 1) * STEP);
-        Ok(read_times(&times, records)?.into_iter().filter(|&time| time != NAT).collect())
+    let real_times = |direction| -> Result<Vec<i64>> {
+        let (records, _) = index.search(direction).next(|_| true).unzip();
+        let all = records.map(|records| read_times(&times, records)).transpose()?;
+        Ok(all.into_iter().flatten().filter(|&time| time != NAT).collect())
     };
-    let steps = (0..axis.records.div_ceil(STEP)).map(real_times);
-    let has_answer = |times: &Result<Vec<i64>>| !times.as_ref().is_ok_and(Vec::is_empty);
-    let Some(start) = steps.clone().find(has_answer).transpose()? else { return Ok(None) };
-    let end = steps.rev().find(has_answer).transpose()?.unwrap_or_default();
+    let (start, end) = (real_times(Direction::Forwards)?, real_times(Direction::Backwards)?);
     Ok(start.first().zip(end.last()).map(|(&first, &last)| [first, last]))
 }
 

@@ -123,11 +123,9 @@ fn units_by_pointer<'a>(
         let mut members: Vec<_> = group.files.iter().map(|&file| &table.files[file]).collect();
         members.dedup_by_key(|member| member.summary.constant(units));
         for member in members {
-            let mut texts = match member.summary.variable(caller, units).first_texts() {
-                // Whoever reads the table is told.
-                Err(error) if error.is_damage() => continue,
-                texts => texts.about(member.name())?,
-            };
+            let texts = member.summary.variable(caller, units).first_texts().catch_damage();
+            // Whoever reads a damaged table is told.
+            let Ok(mut texts) = texts.about(member.name())? else { continue };
             if texts.iter().all(|text| *text == texts[0]) {
                 texts.truncate(1);
             }

@@ -69,23 +69,12 @@ fn conditions_of(opened_files: &[OpenedFile]) -> Vec<Condition> {
 pub fn gather(request: MergeRequest) -> Result<Gathered> {
     let mut gatherer =
         Gatherer { request, opened_files: BTreeMap::new(), members: BTreeMap::new() };
-    let Some(times) = request.times else {
-        gatherer.open(0..request.series.slots.len())?;
-        let members = gatherer.members.into_values().collect();
-        return Ok(Gathered { opened_files: gatherer.opened_files, members, spare: None });
+    let spare = match request.times {
+        Some(times) => gatherer.open_range(times)?,
+        None => gatherer.open(0..request.series.slots.len()).map(|()| None)?,
     };
-    gatherer.open(request.series.could_hold(times))?;
-    let needed = gatherer.needed_for(times)?;
-    gatherer.open_any_near(*times.start())?;
-    let mut all = gatherer.members.values();
-    let spare = all.clone().rfind(|member| !member.summary.axes.is_empty()).or(all.next_back());
-    let spare = spare.cloned();
-    gatherer.members.retain(|key, _| needed.contains(key));
-    Ok(Gathered {
-        opened_files: gatherer.opened_files,
-        members: gatherer.members.into_values().collect(),
-        spare,
-    })
+    let Gatherer { opened_files, members, .. } = gatherer;
+    Ok(Gathered { opened_files, members: members.into_values().collect(), spare })
 }
 
 /// The index of a slot in the series, and of a file in the slot.
@@ -98,6 +87,18 @@ struct Gatherer<'a> {
 }
 
 impl Gatherer<'_> {
+    /// Keeps the members that a range needs, and returns the spare one.
+    fn open_range(&mut self, times: &RangeInclusive<i64>) -> Result<Option<Member>> {
+        self.open(self.request.series.could_hold(times))?;
+        let needed = self.needed_for(times)?;
+        self.open_any_near(*times.start())?;
+        let mut all = self.members.values();
+        let spare = all.clone().rfind(|member| !member.summary.axes.is_empty()).or(all.next_back());
+        let spare = spare.cloned();
+        self.members.retain(|key, _| needed.contains(key));
+        Ok(spare)
+    }
+
     /// Opens the highest version in each slot, and lower ones until one is whole.
     fn open(&mut self, indexes: impl IntoIterator<Item = usize>) -> Result<()> {
         let MergeRequest { caller, files, catalogue, series, .. } = self.request;

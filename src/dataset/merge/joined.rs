@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::Merge;
 use super::plan::Timeline;
 use crate::base::{Error, Result};
-use crate::cache::{Chunk, Content, ContentRef, Pattern};
+use crate::cache::{Chunk, Concat, Content, ContentRef, Pattern, Spliced};
 use crate::dataset::retype::{TargetForm, repeated};
 use crate::dataset::runs::Run;
 use crate::dataset::{Mask, refusal};
@@ -37,12 +37,6 @@ pub struct Joined {
     merge: Arc<Merge>,
     column: JoinedColumn,
     index_check: OnceLock<Result<()>>,
-}
-
-/// Some bytes of one file's values, or of fill.
-struct Segment {
-    values: ContentRef,
-    range: Range<u64>,
 }
 
 impl Joined {
@@ -93,20 +87,20 @@ impl Joined {
         values.open().map(Some)
     }
 
-    fn segments(&self, range: Range<u64>) -> Result<Vec<Segment>> {
-        let mut segments = Vec::new();
+    /// The files' values and the fill that make up a range.
+    fn segments(&self, range: Range<u64>) -> Result<Concat> {
+        let mut segments = Concat::default();
         for (run, Range { start, end }) in self.column.timeline.parts(range, self.record_bytes()) {
             let mut own_end = start;
             if let Some(values) = self.values_in(run)? {
                 own_end = values.size().clamp(start, end);
-                segments.push(Segment { values, range: start..own_end });
+                segments.push(values, start..own_end);
             }
             if own_end < end {
                 let fill = Pattern { value: self.column.target.supplied.clone(), size: u64::MAX };
-                segments.push(Segment { values: Arc::new(fill), range: own_end..end });
+                segments.push(Arc::new(fill), own_end..end);
             }
         }
-        segments.retain(|segment| !segment.range.is_empty());
         Ok(segments)
     }
 
@@ -114,24 +108,9 @@ impl Joined {
         self.merge.is_in_doubt.fetch_or(!error.is_damage(), Relaxed);
     }
 
-    fn is_worth_threads(&self, segments: &[Segment]) -> bool {
-        segments.len() >= if self.merge.locality.is_local() { MANY_FILES } else { 2 }
-    }
-
-    fn copy_segments(&self, segments: &[Segment], mut out: &mut [u8]) -> Result<()> {
-        let mut jobs = Vec::new();
-        for segment in segments {
-            let part = out.split_off_mut(..(segment.range.end - segment.range.start) as usize);
-            jobs.push((segment, Mutex::new(part.expect("the segments add up to the range"))));
-        }
-        let copy = |(segment, part): &(&Segment, Mutex<&mut [u8]>)| {
-            segment.values.copy(segment.range.start, &mut part.lock())
-        };
-        let copied = match self.is_worth_threads(segments) {
-            true => self.merge.map(&jobs, copy).map(drop),
-            false => jobs.iter().try_for_each(copy),
-        };
-        copied.inspect_err(|error| self.note_doubt(error))
+    fn is_worth_threads(&self, range: Range<u64>) -> bool {
+        let least = if self.merge.locality.is_local() { MANY_FILES } else { 2 };
+        self.column.timeline.parts(range, self.record_bytes()).nth(least - 1).is_some()
     }
 }
 
@@ -141,26 +120,34 @@ impl Content for Joined {
     }
 
     fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
-        let segments = self.segments(range.clone())?;
-        if self.is_worth_threads(&segments) {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            self.copy_segments(&segments, &mut bytes)?;
-            out.push(bytes.into());
+        if self.is_worth_threads(range.clone()) {
+            out.push(self.to_vec(range)?.into());
             return Ok(());
         }
-        let read = |segment: &Segment| segment.values.read(segment.range.clone(), out);
-        segments.iter().try_for_each(read).inspect_err(|error| self.note_doubt(error))
+        let segments = self.segments(range)?;
+        segments.read(0..segments.size(), out).inspect_err(|error| self.note_doubt(error))
     }
 
-    fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.copy_segments(&self.segments(at..at + out.len() as u64)?, out)
+    fn copy(&self, at: u64, mut out: &mut [u8]) -> Result<()> {
+        let range = at..at + out.len() as u64;
+        let segments = self.segments(range.clone())?;
+        if !self.is_worth_threads(range) {
+            return segments.copy(0, out).inspect_err(|error| self.note_doubt(error));
+        }
+        let mut jobs = Vec::new();
+        for (values, range) in segments.parts(0..segments.size()) {
+            let part = out.split_off_mut(..range.clone().count()).expect("the segments add up");
+            jobs.push((values, range.start, Mutex::new(part)));
+        }
+        let copied = self.merge.map(&jobs, |(values, at, part)| values.copy(*at, &mut part.lock()));
+        copied.map(drop).inspect_err(|error| self.note_doubt(error))
     }
 
     fn warm(&self, range: Range<u64>) {
-        let segments = self.segments(range).unwrap_or_default();
         // The pieces of many tiny files would only evict each other before they are read.
-        if segments.len() < MANY_FILES {
-            segments.into_iter().for_each(|segment| segment.values.warm(segment.range));
+        if self.column.timeline.parts(range.clone(), self.record_bytes()).count() < MANY_FILES {
+            let segments = self.segments(range).unwrap_or_default();
+            segments.warm(0..segments.size());
         }
     }
 }

@@ -156,12 +156,14 @@ impl Hash for Deciding<'_> {
             header.variables.iter().flat_map(|variable| &variable.dims).copied().map(u64::from);
         let mut classes: HashMap<u64, u64> = sizes.chain([0, 1]).map(|size| (size, size)).collect();
         (header.variables.len(), header.variables_lost, header.attributes_lost).hash(state);
-        header.column_major.hash(state);
+        (header.column_major, header.encoding.code, header.dialect).hash(state);
+        (header.multi_file, header.damage.is_empty()).hash(state);
         for variable in &header.variables {
             let unused = u64::MAX - classes.len() as u64;
             let class = *classes.entry(variable.records()).or_insert(unused);
             (&variable.name, variable.owner, variable.ty, variable.elements).hash(state);
             (&variable.dims, variable.record_varying, class).hash(state);
+            (variable.compression, variable.sparse, header.missing_value(variable)).hash(state);
         }
         for attribute in header.attributes.iter().filter(|attribute| !attribute.is_global) {
             if is_deciding(attribute.bare_name()) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::layout::{FileLayout, is_deciding};
 use crate::base::bytes::{overlap, steps};
 use crate::base::text::unpadded;
-use crate::base::{Id, Result};
+use crate::base::{Context, Id, Result};
 use crate::catalogue::choice::Condition;
 use crate::catalogue::order::TIMES_AT_ONCE;
 use crate::catalogue::span::{END_TIMES, Ends, Moment};
@@ -18,6 +18,7 @@ use crate::dataset::axes::check_length;
 use crate::dataset::leap_second_warning;
 use crate::dataset::master::{Master, Origin};
 use crate::dataset::schema::VariableSchema;
+use crate::dataset::time_index::TimeIndex;
 use crate::dataset::times::read_times;
 use crate::dataset::values::{Values, Variable};
 use crate::file::{Snapshot, StoredVariable};
@@ -61,12 +62,11 @@ impl Summary {
         let id = snapshot.id().with(master.map(|master| master.id(Snapshot::id)));
         snapshot.cache().metadata.intern(id, || {
             let header = snapshot.header_with(caller, is_deciding)?;
-            snapshot.forget_outline();
             let layout = FileLayout::shared(&snapshot.cache().metadata, &header, master)?;
             let stored =
                 (0..layout.origins.len()).map(|index| match *layout.stored_origin(index) {
                     Origin::File(number) | Origin::Refilled(number, _) => {
-                        let storage = header.storage_like(number, &layout.storages[number]);
+                        let storage = layout.storages[number].placed_as(&header.variables[number]);
                         StoredVariable { snapshot: snapshot.clone(), number, storage }
                     }
                     Origin::Master(number) => {
@@ -134,20 +134,17 @@ impl Summary {
 
     /// Notes damage to a variable, and passes on any other error.
     fn unless_damaged<T>(&mut self, index: usize, result: Result<T>) -> Result<Option<T>> {
-        match result {
-            Ok(value) => Ok(Some(value)),
-            Err(error) if error.is_damage() => {
-                // A variable's own reads name the file, which the merge does anyway.
-                let name = self.snapshot.path().file_name().unwrap_or_default().display();
-                let problem =
-                    error.message.strip_prefix(&format!("{name}: ")).unwrap_or(&error.message);
-                if self.damaged.insert(index, problem.into()).is_none() {
-                    self.problems.push(problem.into());
-                }
-                Ok(None)
-            }
-            Err(error) => Err(error),
+        let error = match result.catch_damage()? {
+            Ok(value) => return Ok(Some(value)),
+            Err(error) => error,
+        };
+        // A variable's own reads name the file, which the merge does anyway.
+        let name = self.snapshot.path().file_name().unwrap_or_default().display();
+        let problem = error.message.strip_prefix(&format!("{name}: ")).unwrap_or(&error.message);
+        if self.damaged.insert(index, problem.into()).is_none() {
+            self.problems.push(problem.into());
         }
+        Ok(None)
     }
 
     pub fn condition(&self) -> Condition {
@@ -181,10 +178,7 @@ impl Summary {
         axis: &Axis,
         wanted: &RangeInclusive<i64>,
     ) -> Result<Ends> {
-        match ends_of(&self.variable(caller, axis.index), wanted) {
-            Err(error) if error.is_damage() => Ok(Ends::default()),
-            ends => ends,
-        }
+        Ok(ends_of(&self.variable(caller, axis.index), wanted).catch_damage()?.unwrap_or_default())
     }
 
     /// What the constant at an index says. `None` if it is empty or damaged.
@@ -218,10 +212,8 @@ impl Summary {
         axis: &Axis,
         records: Range<u64>,
     ) -> Result<Vec<Moment>> {
-        match moments_of(&self.variable(caller, axis.index), records.clone()) {
-            Err(error) if error.is_damage() => Ok(records.map(|_| NAT.into()).collect()),
-            moments => moments,
-        }
+        let moments = moments_of(&self.variable(caller, axis.index), records.clone());
+        Ok(moments.catch_damage()?.unwrap_or_else(|_| records.map(|_| NAT.into()).collect()))
     }
 
     /// How many of these records have one of these times, counting no further than `max`.
@@ -235,22 +227,18 @@ impl Summary {
         wanted: &RangeInclusive<i64>,
         max: u64,
     ) -> Result<Option<u64>> {
-        let (axis, mut count) = (self.variable(caller, axis.index), 0);
-        let counted = axis.times().open().and_then(|times| {
-            axis.for_each_stretch(|stretch| {
-                let part = overlap(&stretch.records, &records);
-                let may_hold = stretch.min <= *wanted.end() && *wanted.start() <= stretch.max;
-                if may_hold && count < max && !part.is_empty() {
+        let (axis, mut count) = (self.variable(caller, axis.index).times(), 0);
+        let counted = axis.open().and_then(|times| {
+            for (stretch, _) in TimeIndex::of(&axis)?.meeting(wanted.clone()) {
+                let part = overlap(&stretch, &records);
+                if count < max && !part.is_empty() {
                     let times = read_times(&times, part)?;
                     count += times.iter().filter(|time| wanted.contains(time)).count() as u64;
                 }
-                Ok(())
-            })
+            }
+            Ok(count.min(max))
         });
-        match counted {
-            Err(error) if error.is_damage() => Ok(None),
-            other => other.map(|()| Some(count.min(max))),
-        }
+        Ok(counted.catch_damage()?.ok())
     }
 
     /// About what this keeps in memory, apart from its layout.

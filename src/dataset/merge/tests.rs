@@ -12,8 +12,8 @@ use crate::cache::Cache;
 use crate::dataset::values::Dataset;
 use crate::dataset::{Sources, TimeRange};
 use crate::file::{FileOptions, Files};
-use crate::store::memory::{Call, MemoryStore};
-use crate::store::watch::{Watch, trust_for};
+use crate::store::memory::{BlindWatch, Call, MemoryStore};
+use crate::store::watch::Watch;
 use crate::store::{Archive, Caller, Locality};
 use crate::store::{Bounds, DirEntry, Stat, Store, StoreFile};
 use crate::time::{DAY, iso};
@@ -45,7 +45,7 @@ impl Store for Still {
     }
 
     fn watch(&self) -> Box<dyn Watch> {
-        trust_for(Duration::MAX)
+        Box::new(BlindWatch { is_current: true })
     }
 }
 

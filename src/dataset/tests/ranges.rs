@@ -1,12 +1,11 @@
 //! The names of ranges, and the records that they take.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::{Id, Result};
-use crate::cache::{Chunk, Content, ContentRef};
+use crate::cache::{Content, ContentRef};
 use crate::cdf::DataType::{Int4, Tt2000};
 use crate::dataset::sample::{TT2000_2019, dataset, read, times, variable};
 use crate::dataset::{TimeRange, Values, ViewPath};
@@ -48,7 +47,7 @@ fn views_nest_in_any_order_and_ranges_intersect() {
     let wanted = path("@2019-03-01..2019-03-02/@valid/@unix");
     assert_eq!(path("@unix/@2019-03/@valid/@nan/@..2019-03-02"), wanted);
     assert_eq!(path("@nan/@../@20190301/@unix/@valid"), wanted);
-    assert!(!path("@2019/@2021").range.unwrap().meets(i64::MIN, i64::MAX));
+    assert!(path("@2019/@2021").range.unwrap().times().is_empty());
 }
 
 #[test]
@@ -83,9 +82,9 @@ impl Content for Counted {
         self.0.size()
     }
 
-    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
-        self.1.fetch_add(range.end - range.start, Relaxed);
-        self.0.read(range, out)
+    fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.1.fetch_add(out.len() as u64, Relaxed);
+        self.0.copy(at, out)
     }
 }
 

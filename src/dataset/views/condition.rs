@@ -57,7 +57,6 @@ fn range(text: &str) -> Result<RangeInclusive<Number>> {
 }
 
 fn number(text: &str) -> Result<Number> {
-    let real = || text.parse().ok().filter(|real: &f64| real.is_finite()).map(Number::Real);
-    let number = text.parse().ok().map(Number::Int).or_else(real);
+    let number = Number::parse(text).filter(|number| number.nearest_f64().is_finite());
     number.ok_or_else(|| error!(NotFound, "{text:?} is not a number for a flag to have"))
 }

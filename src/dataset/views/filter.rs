@@ -15,11 +15,11 @@ use crate::cache::{Cache, ContentRef, Weigh};
 use crate::cdf::Number;
 use crate::dataset::computed::{Uniform, copy_records};
 use crate::dataset::numbers::FlagReader;
-use crate::dataset::spread::{spread, worked_out};
 use crate::dataset::stems;
-use crate::dataset::stretches::{self, records_of};
 use crate::dataset::values::{Dataset, Values, Variable};
 
+/// The records in a stretch.
+const STRETCH: u64 = 4096;
 /// How many stretches a thread counts at a time.
 const STRETCHES_IN_A_TASK: usize = 16;
 
@@ -28,10 +28,7 @@ impl Dataset {
     /// be as long as it.
     pub fn filtered(&self, unmasked: &Self, conditions: &BTreeSet<Condition>) -> Result<Self> {
         let filter = Filter::new(unmasked, conditions)?;
-        let tally = match filter.tally() {
-            Err(error) if !error.is_damage() => return Err(error),
-            tally => tally.about("the flags of @where cannot be read"),
-        };
+        let tally = filter.tally().catch_damage()?.about("the flags of @where cannot be read");
         let mut view = self.derive(|mut variable| {
             if !variable.record_varying {
                 return Ok(variable);
@@ -124,6 +121,10 @@ impl Filter {
         Ok(Self { id, axis, records: first.records, tests: tests.into() })
     }
 
+    fn stretch(&self, number: u64) -> Range<u64> {
+        number * STRETCH..self.records.min((number + 1) * STRETCH)
+    }
+
     fn cache(&self) -> &Arc<Cache> {
         &self.tests[0].flags.cache
     }
@@ -146,14 +147,14 @@ impl Filter {
     }
 
     fn tally(&self) -> Result<Arc<Tally>> {
-        worked_out(self.cache(), self.id, || {
+        self.cache().metadata.get_or_make(self.id, || {
             let flags = self.open()?;
-            let mut counts = vec![0; self.records.div_ceil(stretches::RECORDS) as usize];
+            let mut counts = vec![0; self.records.div_ceil(STRETCH) as usize];
             let firsts = (0..).step_by(STRETCHES_IN_A_TASK);
             let tasks = firsts.zip(counts.chunks_mut(STRETCHES_IN_A_TASK)).collect();
-            spread(self.cache(), tasks, |(first, counts): (u64, &mut [u64])| {
+            self.cache().in_parallel(tasks, |(first, counts): (u64, &mut [u64])| {
                 for (stretch, count) in (first..).zip(counts) {
-                    *count = self.passing(&flags, records_of(stretch, self.records))?.len() as u64;
+                    *count = self.passing(&flags, self.stretch(stretch))?.len() as u64;
                 }
                 Ok(())
             })?;
@@ -172,7 +173,7 @@ impl Filter {
                 let passed = Passed { filter, tally, flags, values, record_bytes };
                 let fill = move |at, out: &mut [u8]| passed.fill(at, out);
                 let (size, atom_bytes) = (records * record_bytes, record_bytes);
-                Ok(cache.content(id, Uniform { size, atom_bytes, is_costly: false, fill }))
+                Ok(cache.content(id, Uniform { size, atom_bytes, fill }))
             });
         }
         variable.schema.records = records;
@@ -196,8 +197,7 @@ impl Passed {
         let mut next = at / record_bytes;
         while !out.is_empty() {
             let stretch = tally.0.partition_point(|&passed| passed <= next);
-            let (records, before) =
-                (records_of(stretch as u64, filter.records), tally.before(stretch));
+            let (records, before) = (filter.stretch(stretch as u64), tally.before(stretch));
             let count = (tally.0[stretch] - next).min(out.len() as u64 / record_bytes);
             let head =
                 out.split_off_mut(..(count * record_bytes) as usize).expect("it was counted");

@@ -48,11 +48,12 @@ fn with_records(mut variable: Variable, records: u64) -> Result<Variable, String
     }
     let fill = variable.supplied_value();
     variable.schema.records = records;
-    variable.values = variable.values.rearranged(("fitted", size, fill.clone()), move |values| {
+    let id = variable.values.id.with(("fitted", size, &fill));
+    variable.values = variable.values.remade(id, move |values| {
         let (mut fitted, kept) = (Concat::default(), values.size().min(size));
         fitted.push(values, 0..kept);
         fitted.push_whole(Arc::new(Pattern { value: fill.clone(), size: size - kept }));
-        Arc::new(fitted)
+        Ok(Arc::new(fitted))
     });
     Ok(variable)
 }

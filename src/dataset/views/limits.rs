@@ -1,7 +1,10 @@
 //! VALIDMIN and VALIDMAX, for each value of a record.
 
+use std::cmp::Ordering::Less;
+
 use crate::cdf::{DataType, Number, Scalar, Value};
 use crate::dataset::fill::as_decimal;
+use crate::dataset::numbers::compare;
 use crate::dataset::schema::VariableSchema;
 
 /// The attributes that the ISTP guidelines want in their variable's type.
@@ -53,7 +56,7 @@ impl Side {
             let bounds = lists.iter().flat_map(|list| list.iter().skip(component).step_by(count));
             let mut bound = bounds.copied().reduce(|a, b| self.looser(a, b))?;
             if let Scalar::Real(size) = ty.scalar() {
-                bound = Number::Real(rounded(bound, size));
+                bound = Number::Real(bound.nearest_float(size));
             }
             ty.scalar().write(bound, out)?;
         }
@@ -61,10 +64,7 @@ impl Side {
     }
 
     fn looser(self, a: Number, b: Number) -> Number {
-        let is_less = match (a, b) {
-            (Number::Int(a), Number::Int(b)) => a < b,
-            _ => a.nearest_f64() < b.nearest_f64(),
-        };
+        let is_less = compare(a, b) == Some(Less);
         if is_less == (self == Self::Min) { a } else { b }
     }
 
@@ -113,7 +113,7 @@ impl Limit<Number> {
 
     /// As floats of this size, so that a value that was meant to equal a limit is within it.
     pub fn for_floats(&self, size: usize) -> Limit<f64> {
-        self.map(|bound| rounded(bound, size))
+        self.map(|bound| bound.nearest_float(size))
     }
 
     /// The whole numbers that let the same integers pass.
@@ -152,19 +152,11 @@ impl<T: Copy> Limit<T> {
     }
 }
 
-/// The nearest float of this size.
-fn rounded(bound: Number, size: usize) -> f64 {
-    if size == 4 { f64::from(bound.nearest_f64() as f32) } else { bound.nearest_f64() }
-}
-
 /// An attribute's elements, which may be spelt as text.
 fn numbers(given: &Value, side: Side) -> Option<Vec<Number>> {
     if let Some(text) = given.text() {
         let words = text.split([' ', ',']).filter(|word| !word.is_empty());
-        let number = |word: &str| {
-            word.parse().map(Number::Int).or_else(|_| word.parse().map(Number::Real)).ok()
-        };
-        return words.map(number).collect();
+        return words.map(Number::parse).collect();
     }
     let scalar = given.ty.scalar();
     let elements = given.bytes.chunks_exact(given.ty.size()).map(|bytes| scalar.read(bytes));

@@ -8,8 +8,10 @@ use foldhash::HashMap;
 use super::time_range::TimeRange;
 
 use crate::base::{Context, Id, Result};
-use crate::cache::{Chunk, Content, ContentRef};
+use crate::cache::{ContentRef, Spliced};
+use crate::dataset::Values;
 use crate::dataset::runs::Runs;
+use crate::dataset::time_index::TimeIndex;
 use crate::dataset::times::read_times;
 use crate::dataset::values::{Dataset, Variable};
 
@@ -20,10 +22,8 @@ impl Dataset {
     pub fn in_range(&self, range: TimeRange) -> Result<Self> {
         let mut selections = HashMap::default();
         for axis in self.variables().filter(|variable| variable.is_axis()) {
-            let selection = match Selection::of(&axis.clone().despite_refusal(), range) {
-                Err(error) if !error.is_damage() => return Err(error),
-                selection => selection.map(Arc::new).about("its time axis cannot be read"),
-            };
+            let selection = Selection::of(&axis.times(), range).catch_damage()?;
+            let selection = selection.map(Arc::new).about("its time axis cannot be read");
             selections.insert(axis.name.clone(), selection);
         }
         let mut view = self.derive(|mut variable| {
@@ -56,9 +56,10 @@ fn selected(mut variable: Variable, selection: Arc<Selection>) -> Variable {
     }
     let record_bytes = variable.record_bytes();
     variable.schema.records = selection.runs.records();
-    variable.values = variable.values.rearranged(selection.id, move |values| {
-        Arc::new(Selected { values, selection: selection.clone(), record_bytes })
-    });
+    variable.values =
+        variable.values.remade(variable.values.id.with(selection.id), move |values| {
+            Ok(Arc::new(Selected { values, selection: selection.clone(), record_bytes }))
+        });
     variable
 }
 
@@ -71,28 +72,20 @@ struct Selection {
 
 impl Selection {
     /// Reads only the stretches that the range takes in part.
-    fn of(axis: &Variable, range: TimeRange) -> Result<Self> {
-        let times = axis.times();
-        let mut selection = Self { id: times.id.with(range), runs: Runs::default() };
-        let times = times.open()?;
-        axis.for_each_stretch(|stretch| {
-            if !range.meets(stretch.min, stretch.max) {
-                return Ok(());
+    fn of(axis: &Values, range: TimeRange) -> Result<Self> {
+        let (times, mut runs) = (axis.open_despite_refusal()?, Runs::default());
+        for (records, bounds) in TimeIndex::of(axis)?.meeting(range.times()) {
+            if range.contains(bounds.min) && range.contains(bounds.max) && bounds.timeless == 0 {
+                runs.push((), records);
+                continue;
             }
-            let has_both_ends = range.contains(stretch.min) && range.contains(stretch.max);
-            if has_both_ends && stretch.timeless == 0 {
-                selection.runs.push((), stretch.records);
-                return Ok(());
-            }
-            let found = read_times(&times, stretch.records.clone())?;
-            for (record, time) in stretch.records.zip(found) {
+            for (record, time) in records.clone().zip(read_times(&times, records)?) {
                 if range.contains(time) {
-                    selection.runs.push((), record..record + 1);
+                    runs.push((), record..record + 1);
                 }
             }
-            Ok(())
-        })?;
-        Ok(selection)
+        }
+        Ok(Self { id: axis.id.with(range), runs })
     }
 }
 
@@ -102,30 +95,12 @@ struct Selected {
     record_bytes: u64,
 }
 
-impl Selected {
-    /// The ranges of `values` that make up these bytes.
-    fn parts(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        self.selection.runs.parts(bytes, self.record_bytes).map(|(_, part)| part)
-    }
-}
-
-impl Content for Selected {
-    fn size(&self) -> u64 {
+impl Spliced for Selected {
+    fn total_size(&self) -> u64 {
         self.selection.runs.records() * self.record_bytes
     }
 
-    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
-        self.parts(range).try_for_each(|part| self.values.read(part, out))
-    }
-
-    fn copy(&self, at: u64, mut out: &mut [u8]) -> Result<()> {
-        self.parts(at..at + out.len() as u64).try_for_each(|part| {
-            let head = out.split_off_mut(..(part.end - part.start) as usize);
-            self.values.copy(part.start, head.expect("the parts add up to the range"))
-        })
-    }
-
-    fn warm(&self, range: Range<u64>) {
-        self.parts(range).for_each(|part| self.values.warm(part));
+    fn parts(&self, bytes: Range<u64>) -> impl Iterator<Item = (&ContentRef, Range<u64>)> {
+        self.selection.runs.parts(bytes, self.record_bytes).map(|(_, part)| (&self.values, part))
     }
 }

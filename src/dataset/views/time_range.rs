@@ -63,12 +63,6 @@ impl TimeRange {
         self.from..=if self.to_the_end { self.to } else { self.to - 1 }
     }
 
-    /// Whether it contains any time from `min` to `max`, both included.
-    pub fn meets(self, min: i64, max: i64) -> bool {
-        let first = min.max(self.from);
-        first <= max && self.contains(first)
-    }
-
     /// The times that both contain, which may be none.
     pub fn intersection(self, other: Self) -> Self {
         let from = self.from.max(other.from);

@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use super::function::{FlagTest, Function, Majority, Operator};
+use super::function::{FlagTest, Function, Majority};
 use crate::base::Result;
 use crate::base::bytes::repeat;
 use crate::cache::with_scratch;
-use crate::cdf::{DataType, Number};
+use crate::cdf::DataType;
 use crate::dataset::computed::STEP_BYTES;
 use crate::dataset::fill;
-use crate::dataset::numbers::{FlagReader, to_doubles};
+use crate::dataset::numbers::{FlagReader, compare, to_doubles};
 use crate::dataset::retype::TargetForm;
 use crate::dataset::schema::{Description, VariableSchema};
 use crate::dataset::values::{Values, Variable};
@@ -21,21 +21,15 @@ use crate::dataset::values::{Values, Variable};
 pub struct Formula {
     /// The names of its inputs. It has as many records as the first.
     pub inputs: Vec<Arc<str>>,
-    step: Step,
+    function: Function,
+    /// Of the first input's records, if the function takes one.
+    slice: Option<Slice>,
     /// The result's type, the size of its records, and what it has for fill.
     ty: DataType,
     record_bytes: u64,
     fill: Vec<u8>,
     /// Whether the first input has other fill, or another type.
     rewrites_fill: bool,
-}
-
-#[derive(Debug, PartialEq)]
-enum Step {
-    Alias,
-    Flag(FlagTest),
-    Slice(Slice),
-    BaseAndOffset,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -48,26 +42,26 @@ struct Slice {
 impl Formula {
     /// Also gives the description of the result. `inputs` are in the function's order.
     pub fn new(
-        function: &Function,
+        function: Function,
         own: &Description,
         inputs: &[&VariableSchema],
         majority: Majority,
     ) -> Result<(Self, Description), String> {
         let first = inputs[0];
-        let step = Step::of(function, inputs, majority)?;
+        let slice = check_inputs(&function, inputs)?
+            .map(|subscripts| Slice::new(first, &subscripts, majority));
+        let slice = slice.transpose()?;
         let attributes = own.attributes.clone();
         let mut result = Description { attributes, ..(*first.description).clone() };
-        match &step {
-            Step::Slice(slice) => result.dims = slice.dims(),
-            Step::BaseAndOffset => result.set_type(DataType::Epoch, 1),
-            Step::Alias | Step::Flag(_) => {}
-        }
-        if step != Step::BaseAndOffset {
-            settle_fill(&mut result, first, &step);
+        slice.as_ref().inspect(|slice| result.dims = slice.dims());
+        match function {
+            Function::BaseAndOffset => result.set_type(DataType::Epoch, 1),
+            _ => settle_fill(&mut result, first, &function),
         }
         let formula = Self {
             inputs: inputs.iter().map(|input| input.name.clone()).collect(),
-            step,
+            function,
+            slice,
             ty: result.ty,
             record_bytes: result.record_bytes(),
             fill: result.fill_or_standard(),
@@ -79,13 +73,13 @@ impl Formula {
     /// `input` gives the file's variable of some name.
     pub fn values(&self, input: impl Fn(&str) -> Variable) -> Values {
         let first = input(&self.inputs[0]);
-        match &self.step {
-            Step::Alias => self.refilled(&first),
-            Step::Slice(slice) => slice.of_values(&self.refilled(&first)),
-            &Step::Flag(test) => {
+        match (&self.function, &self.slice) {
+            (&Function::Flag(test), _) => {
                 self.flagged(&self.refilled(&first), &input(&self.inputs[1]), test)
             }
-            Step::BaseAndOffset => self.epochs(&input(&self.inputs[1]), &first),
+            (Function::BaseAndOffset, _) => self.epochs(&input(&self.inputs[1]), &first),
+            (_, Some(slice)) => slice.of_values(&self.refilled(&first)),
+            (_, None) => self.refilled(&first),
         }
     }
 
@@ -108,11 +102,9 @@ impl Formula {
             let records = out.chunks_exact_mut(record_bytes as usize);
             for (record, flag) in records.zip(reader.each(&flags)) {
                 let passes = match test {
-                    FlagTest::NotAboveZero => {
-                        reader.is_fill(flag) || !Operator::Gt.holds(flag, Number::Int(0))
-                    }
-                    FlagTest::Compare(operator, value) => {
-                        operator.holds(flag, reader.rounded(value))
+                    FlagTest::NotAboveZero => reader.is_fill(flag) || flag.nearest_f64() <= 0.0,
+                    FlagTest::Compare(passing, value) => {
+                        passing.contains(&compare(flag, reader.rounded(value)))
                     }
                 };
                 if !passes {
@@ -155,60 +147,56 @@ impl Formula {
 }
 
 /// The result keeps its own FILLVAL if that fits its input's type, and else takes the input's.
-fn settle_fill(result: &mut Description, input: &VariableSchema, step: &Step) {
+fn settle_fill(result: &mut Description, input: &VariableSchema, function: &Function) {
     if result.declared_fill().is_some() {
         return;
     }
     result.remove_attribute("FILLVAL");
     if let Some(fill) = input.attribute("FILLVAL").filter(|_| input.declared_fill().is_some()) {
         result.set_attribute("FILLVAL", fill.clone());
-    } else if result.is_integer() && matches!(step, Step::Flag(_)) {
+    } else if result.is_integer() && matches!(function, Function::Flag(_)) {
         let ty = fill::type_with_spare_value(result.ty, &[input]);
         result.set_type(ty, 1);
         result.declare_fill(fill::standard(ty, 1));
     }
 }
 
-impl Step {
-    fn of(
-        function: &Function,
-        inputs: &[&VariableSchema],
-        majority: Majority,
-    ) -> Result<Self, String> {
-        let first = inputs[0];
-        match function {
-            Function::Alias => Ok(Self::Alias),
-            &Function::Flag(test) => {
-                check_one_number(inputs[1])?;
-                check_as_long(inputs[1], first)?;
-                Ok(Self::Flag(test))
+/// Gives the subscripts of a function that takes a slice.
+fn check_inputs(
+    function: &Function,
+    inputs: &[&VariableSchema],
+) -> Result<Option<Vec<Option<u32>>>, String> {
+    let first = inputs[0];
+    match function {
+        Function::Alias => {}
+        Function::Flag(_) => {
+            check_one_number(inputs[1])?;
+            check_as_long(inputs[1], first)?;
+        }
+        &Function::Slice { dimension, index } => {
+            let mut subscripts = vec![None; first.dims.len()];
+            let lacking = || format!("{} has no dimension {dimension}", first.name);
+            *subscripts.get_mut(dimension).ok_or_else(lacking)? = Some(index);
+            return Ok(Some(subscripts));
+        }
+        Function::Subscripts(subscripts) => match &subscripts[..] {
+            [of_record @ .., None] if of_record.len() == first.dims.len() => {
+                return Ok(Some(of_record.into()));
             }
-            &Function::Slice { dimension, index } => {
-                let mut subscripts = vec![None; first.dims.len()];
-                let lacking = || format!("{} has no dimension {dimension}", first.name);
-                *subscripts.get_mut(dimension).ok_or_else(lacking)? = Some(index);
-                Slice::new(first, &subscripts, majority).map(Self::Slice)
+            all => return Ok(Some(all.into())),
+        },
+        Function::BaseAndOffset => {
+            let base = inputs[1];
+            check_one_number(first)?;
+            if base.ty != DataType::Epoch || base.values_per_record() != 1 {
+                check_one_number(base)?;
             }
-            Function::Subscripts(subscripts) => {
-                let of_record = match &subscripts[..] {
-                    [rest @ .., None] if rest.len() == first.dims.len() => rest,
-                    all => all,
-                };
-                Slice::new(first, of_record, majority).map(Self::Slice)
-            }
-            Function::BaseAndOffset => {
-                let base = inputs[1];
-                check_one_number(first)?;
-                if base.ty != DataType::Epoch || base.values_per_record() != 1 {
-                    check_one_number(base)?;
-                }
-                if base.records != 1 {
-                    check_as_long(base, first)?;
-                }
-                Ok(Self::BaseAndOffset)
+            if base.records != 1 {
+                check_as_long(base, first)?;
             }
         }
     }
+    Ok(None)
 }
 
 fn check_one_number(input: &VariableSchema) -> Result<(), String> {

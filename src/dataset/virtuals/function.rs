@@ -3,11 +3,11 @@
 //! An error is the reason to leave the variable out.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::cmp::Ordering::{Equal, Greater, Less};
 
 use crate::cdf::Number;
 use crate::dataset::fill::first_number;
-use crate::dataset::numbers::compare;
 use crate::dataset::schema::Description;
 
 /// Whether the attribute says only how a virtual variable is computed.
@@ -69,31 +69,8 @@ pub enum Function {
 pub enum FlagTest {
     /// A flag that is fill passes too.
     NotAboveZero,
-    Compare(Operator, Number),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operator {
-    Eq,
-    Ne,
-    Lt,
-    Le,
-    Gt,
-    Ge,
-}
-
-impl Operator {
-    pub fn holds(self, flag: Number, value: Number) -> bool {
-        let order = compare(flag, value);
-        match self {
-            Self::Eq => order == Some(Equal),
-            Self::Ne => order != Some(Equal),
-            Self::Lt => order == Some(Less),
-            Self::Le => matches!(order, Some(Less | Equal)),
-            Self::Gt => order == Some(Greater),
-            Self::Ge => matches!(order, Some(Greater | Equal)),
-        }
-    }
+    /// The orders that pass, of the flag against the number. `None` is that of a NaN.
+    Compare(&'static [Option<Ordering>], Number),
 }
 
 impl Function {
@@ -149,16 +126,16 @@ fn whole_number(variable: &Description, name: &str) -> Result<u32, String> {
 
 fn comparison(variable: &Description) -> Result<FlagTest, String> {
     let word = variable.text("COMPARE_OPERATOR").unwrap_or("eq".into());
-    let operator = match word.trim().to_lowercase().as_str() {
-        "eq" => Operator::Eq,
-        "ne" => Operator::Ne,
-        "lt" => Operator::Lt,
-        "le" => Operator::Le,
-        "gt" => Operator::Gt,
-        "ge" => Operator::Ge,
+    let passing: &[_] = match word.trim().to_lowercase().as_str() {
+        "eq" => &[Some(Equal)],
+        "ne" => &[Some(Less), Some(Greater), None],
+        "lt" => &[Some(Less)],
+        "le" => &[Some(Less), Some(Equal)],
+        "gt" => &[Some(Greater)],
+        "ge" => &[Some(Greater), Some(Equal)],
         _ => return Err(format!("its COMPARE_OPERATOR {word:?} is not eq, ne, lt, le, gt or ge")),
     };
-    Ok(FlagTest::Compare(operator, number(variable, "COMPARE_VAL")?.unwrap_or(Number::Int(0))))
+    Ok(FlagTest::Compare(passing, number(variable, "COMPARE_VAL")?.unwrap_or(Number::Int(0))))
 }
 
 /// Those of `time_series>y=x(1,*)`.

@@ -122,8 +122,7 @@ impl<'a> Settler<'a> {
         if self.has_several_records(index) && own.records == inputs[0].records {
             return Some(Outcome::Stored);
         }
-        let (formula, mut description) = match Formula::new(&function, own, &inputs, self.majority)
-        {
+        let (formula, mut description) = match Formula::new(function, own, &inputs, self.majority) {
             Ok(found) => found,
             Err(cause) => return Some(self.without_formula(index, cause)),
         };

@@ -1,6 +1,6 @@
 //! JSON as people save it, with the line of every value at hand for a refusal.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use encoding_rs::{DecoderResult, UTF_8};
@@ -8,7 +8,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use crate::base::{Error, Extent, ReadAt, Result, ensure, error, limits};
+use crate::base::{Error, Extent, Id, ReadAt, Result, ensure, error, limits};
 
 /// The members of an object.
 pub type Keys<'a> = HashMap<String, JsonNode<'a>>;
@@ -120,23 +120,24 @@ impl<'a> JsonNode<'a> {
 
     /// Whether this says the same as `ours`, however it is spelt.
     pub fn means(self, ours: &Json) -> bool {
-        same(&self.json(), ours)
+        meaning_of(&self.json()) == meaning_of(ours)
     }
 }
 
-/// Equality that ignores the order of keys and the spelling of numbers.
-pub fn same(a: &Json, b: &Json) -> bool {
-    match (a, b) {
-        (Json::Number(a), Json::Number(b)) if a.is_f64() || b.is_f64() => {
-            a.as_f64().map(f64::to_bits) == b.as_f64().map(f64::to_bits)
+/// Equal for values that differ only in the order of keys and the spelling of numbers.
+pub fn meaning_of(value: &Json) -> Id {
+    match value {
+        Json::Number(number) => {
+            let double = number.as_f64().expect("every number has a nearest double");
+            let rounded_off = number.as_i128().map_or(0, |whole| whole - double as i128);
+            Id::of((double.to_bits(), rounded_off))
         }
-        (Json::Array(a), Json::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+        Json::Array(items) => Id::of(items.iter().map(meaning_of).collect::<Vec<_>>()),
+        Json::Object(members) => {
+            let members = members.iter().map(|(key, value)| (key, meaning_of(value)));
+            Id::of(("object", members.collect::<BTreeMap<_, _>>()))
         }
-        (Json::Object(a), Json::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
-        }
-        _ => a == b,
+        other => Id::of(("other", other.to_string())),
     }
 }
 

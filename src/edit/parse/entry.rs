@@ -1,6 +1,6 @@
 //! One attribute entry from its JSON, and the type that it gets.
 
-use super::document::{JsonNode, same};
+use super::document::{JsonNode, meaning_of};
 use crate::base::Result;
 use crate::cdf::{DataType, Number, Scalar, Value};
 use crate::formats::json;
@@ -40,7 +40,8 @@ impl Setting<'_> {
             return Ok(None);
         }
         let value = self.typed(node, self.type_for(node))?;
-        let is_respelt = value.ty == old.ty && same(&shown, &json::value(&value));
+        let is_respelt =
+            value.ty == old.ty && meaning_of(&shown) == meaning_of(&json::value(&value));
         Ok((!is_respelt).then_some(value))
     }
 

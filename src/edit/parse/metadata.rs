@@ -24,7 +24,7 @@ pub fn edit_variable(change: &mut Change, file: Submission, index: usize) -> Res
     let text = text_of(file.written.bytes)?;
     let keys = checked_keys(file, &text, &variable_json::describe(&variable), VARIABLE_KEYS)?;
     let scope = AttributeScope::Variable(index);
-    let shown = variable_attributes(&cdf.header, form);
+    let shown = variable_attributes(form, &variable);
     let changed = AttributeEditor { change, scope }.edit(&shown, &keys)?;
     // Records that were never written read as FILLVAL.
     let is_fill = |name: &String| name.trim_start_matches('_').eq_ignore_ascii_case("FILLVAL");

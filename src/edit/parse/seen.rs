@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use super::document::meaning_of;
 use super::is_json;
 use crate::base::Id;
 use crate::cache::ContentRef;
@@ -27,19 +28,6 @@ pub struct SeenKeys(Mutex<LruCache<Id, ()>>);
 impl Default for SeenKeys {
     fn default() -> Self {
         Self(Mutex::new(LruCache::unbounded()))
-    }
-}
-
-/// Ignores the order of keys and the spelling of numbers.
-fn meaning_of(value: &Json) -> Id {
-    match value {
-        Json::Number(number) => Id::of(number.as_f64().map(f64::to_bits)),
-        Json::Array(items) => Id::of(items.iter().map(meaning_of).collect::<Vec<_>>()),
-        Json::Object(members) => {
-            let members = members.iter().map(|(key, value)| (key, meaning_of(value)));
-            Id::of(members.collect::<BTreeMap<_, _>>())
-        }
-        other => Id::of(other),
     }
 }
 

@@ -8,7 +8,7 @@ use super::journal::{self, Head, Journal};
 use super::site::{Site, random};
 use super::takeover::Takeover;
 use super::writer::Force;
-use crate::base::{Result, ensure};
+use crate::base::{Context, Result, ensure};
 use crate::cdf::envelope;
 use crate::edit::store::WritableFile;
 use crate::store::Lock;
@@ -70,10 +70,7 @@ pub fn clear(
 
 /// No file is marked before its journal is whole.
 fn is_sealed(journal: Site) -> Result<bool> {
-    match Journal::read(&journal.open()?) {
-        Err(error) if error.is_damage() => Ok(false),
-        other => other.map(|_| true),
-    }
+    Ok(Journal::read(&journal.open()?).catch_damage()?.is_ok())
 }
 
 /// Removes a journal that its own CDF has done with, or spares it for a copy beside it.

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::host::ThisHost;
 use super::{Access, Host, LockScope, WritableFile, WritableStore, locks};
-use crate::base::{Extent, FileWrite, Result};
+use crate::base::Result;
 use crate::store::local::{ACL, LocalFile, act_as, refuse_guest};
 use crate::store::{Caller, LocalStore, Timestamp, User};
 
@@ -85,24 +85,6 @@ fn forget_cached_names(path: &Path) -> Result<()> {
         statx(CWD, directory, AtFlags::STATX_FORCE_SYNC, StatxFlags::MTIME)?;
     }
     Ok(())
-}
-
-impl FileWrite for LocalFile {
-    fn write_bytes(&self, at: u64, bytes: &[u8]) -> Result<()> {
-        self.file.write_bytes(at, bytes)
-    }
-
-    fn set_size(&self, size: u64) -> Result<()> {
-        self.file.set_size(size)
-    }
-
-    fn sync(&self) -> Result<()> {
-        self.file.sync()
-    }
-
-    fn start_sync(&self, written: Extent) {
-        self.file.start_sync(written);
-    }
 }
 
 impl WritableFile for LocalFile {

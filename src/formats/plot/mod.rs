@@ -17,7 +17,6 @@ mod ruler;
 mod spectrogram;
 mod timeline;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use budget::Reservation;
@@ -27,8 +26,8 @@ pub use png_file::SIZE;
 use records::{Numbers, Records};
 use spectrogram::Spectrogram;
 
-use crate::base::Result;
-use crate::cache::{Buffer, Chunk, Content, ContentRef};
+use crate::base::{ReadAt, Result};
+use crate::cache::{Buffer, Content, ContentRef};
 use crate::dataset::{Dataset, Variable, VariableSchema};
 
 /// More components than this make a spectrogram.
@@ -82,9 +81,8 @@ impl Content for Plot {
         SIZE as u64
     }
 
-    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
-        out.push(Chunk::of(self.png()?, 0, range));
-        Ok(())
+    fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        self.png()?.read_at(at, out)
     }
 }
 
@@ -100,7 +98,8 @@ fn note_on_limits(dataset: &Dataset, variable: &Variable) -> Result<Option<Strin
     let unlimited = dataset.without_limits.as_ref().and_then(|view| view.named(&variable.name));
     let Some(unlimited) = unlimited else { return Ok(None) };
     // Under a grid, it is the values in the bins that the limits hide.
-    let count = if dataset.schema.bins.is_some() { Numbers::sum } else { Numbers::count };
+    let count_of = if dataset.schema.bins.is_some() { |count| count as u64 } else { |_| 1 };
+    let count = |variable| Numbers::total(variable, count_of);
     let counts = dataset.counts.as_ref().and_then(|view| view.named(&variable.name));
     let all = count(&unlimited)?;
     let hidden = all.saturating_sub(count(counts.as_ref().unwrap_or(variable))?);

@@ -2,21 +2,26 @@
 //! and with the jumps in their times.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::timeline::TimeAxis;
 use crate::base::bytes::steps;
 use crate::base::{Result, ensure, limits};
-use crate::cache::Sequential;
+use crate::cache::{Cache, ContentRef, LookAhead};
 use crate::cdf::Scalar;
 use crate::dataset::Variable;
 use crate::dataset::gaps::{NEIGHBOURS, is_gap, step_to};
 use crate::dataset::numbers::to_doubles;
+use crate::dataset::time_index::TimeIndex;
+use crate::dataset::times::read_times;
 use crate::time::NAT;
 
 const VALUES_IN_A_BATCH: u64 = 128 << 10;
 
 pub struct Numbers {
-    values: Sequential,
+    values: ContentRef,
+    cache: Arc<Cache>,
+    ahead: LookAhead,
     scalar: Scalar,
     pub components: usize,
 }
@@ -30,26 +35,25 @@ impl Numbers {
             "{components} components are past the plot limit of {max}"
         );
         let valid = variable.clone().without_fill();
-        let values = valid.values.open_sequential()?;
-        Ok(Self { values, scalar: valid.ty.scalar(), components: components as usize })
+        let (values, cache, ahead) =
+            (valid.values.open()?, valid.values.cache.clone(), LookAhead::default());
+        Ok(Self {
+            values,
+            cache,
+            ahead,
+            scalar: valid.ty.scalar(),
+            components: components as usize,
+        })
     }
 
-    /// How many of a variable's values can be drawn.
-    pub fn count(variable: &Variable) -> Result<u64> {
-        let (numbers, mut count) = (Self::of(variable)?, 0);
+    /// Adds up what each of a variable's values that can be drawn stands for.
+    pub fn total(variable: &Variable, count_of: fn(f64) -> u64) -> Result<u64> {
+        let (numbers, mut total) = (Self::of(variable)?, 0);
         for batch in numbers.batches(variable.records) {
-            count += numbers.read(batch)?.iter().filter(|number| !number.is_nan()).count() as u64;
+            let drawn = numbers.read(batch)?.into_iter().filter(|number| !number.is_nan());
+            total += drawn.map(count_of).sum::<u64>();
         }
-        Ok(count)
-    }
-
-    /// Of all its values.
-    pub fn sum(variable: &Variable) -> Result<u64> {
-        let (numbers, mut sum) = (Self::of(variable)?, 0);
-        for batch in numbers.batches(variable.records) {
-            sum += numbers.read(batch)?.iter().sum::<f64>() as u64;
-        }
-        Ok(sum)
+        Ok(total)
     }
 
     pub fn batches(&self, records: u64) -> impl Iterator<Item = Range<u64>> + use<> {
@@ -57,10 +61,11 @@ impl Numbers {
     }
 
     pub fn read(&self, records: Range<u64>) -> Result<Vec<f64>> {
-        let size = self.scalar.size();
-        let bytes = self.values.records(records, (self.components * size) as u64)?;
+        let size = (self.components * self.scalar.size()) as u64;
+        let bytes = records.start * size..records.end * size;
+        self.ahead.note(&self.cache, &self.values, &bytes);
         let mut numbers = Vec::new();
-        to_doubles(self.scalar, &bytes, &mut numbers);
+        to_doubles(self.scalar, &self.values.to_vec(bytes)?, &mut numbers);
         for number in numbers.iter_mut().filter(|number| number.is_infinite()) {
             *number = f64::NAN;
         }
@@ -70,32 +75,18 @@ impl Numbers {
 
 pub struct Records {
     pub numbers: Numbers,
-    times: Sequential,
+    times: ContentRef,
     count: u64,
     /// `None` if no record has a time.
     pub timeline: Option<TimeAxis>,
 }
 
 impl Records {
-    /// Reads all times once, for their span.
     pub fn of(variable: &Variable, axis: &Variable) -> Result<Self> {
-        let (numbers, times) = (Numbers::of(variable)?, axis.times().open_sequential()?);
-        let count = variable.records.min(axis.records);
-        let mut records = Self { numbers, times, count, timeline: None };
-        let (mut first, mut last) = (i64::MAX, NAT);
-        for batch in steps(0..count, VALUES_IN_A_BATCH) {
-            for time in records.times(batch)?.into_iter().filter(|&time| time != NAT) {
-                first = first.min(time);
-                last = last.max(time);
-            }
-        }
-        records.timeline = (last != NAT).then(|| TimeAxis::spanning(first, last));
-        Ok(records)
-    }
-
-    fn times(&self, records: Range<u64>) -> Result<Vec<i64>> {
-        let bytes = self.times.records(records, 8)?;
-        Ok(bytes.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect())
+        let (numbers, times) = (Numbers::of(variable)?, axis.times().open()?);
+        let span = TimeIndex::of(&axis.times())?.span();
+        let timeline = span.map(|span| TimeAxis::spanning(*span.start(), *span.end()));
+        Ok(Self { numbers, times, count: variable.records.min(axis.records), timeline })
     }
 
     pub fn batches(&self) -> impl Iterator<Item = Result<Batch>> {
@@ -104,7 +95,7 @@ impl Records {
             let around = records.start.saturating_sub(margin)..self.count.min(records.end + margin);
             Ok(Batch {
                 before: (records.start - around.start) as usize,
-                times: self.times(around)?,
+                times: read_times(&self.times, around)?,
                 numbers: self.numbers.read(records.clone())?,
                 components: self.numbers.components,
                 records,

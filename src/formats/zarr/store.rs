@@ -9,9 +9,10 @@ use super::chunks::{Chunks, array_name};
 use super::dimensions::{self, Dimensions};
 use super::footprint::Footprint;
 use super::pin::Pin;
-use crate::base::{Result, ensure};
+use crate::base::{Context, Result, ensure};
 use crate::cache::Weigh;
 use crate::dataset::Dataset;
+use crate::dataset::time_index::TimeIndex;
 use crate::formats::File;
 
 /// The file that has all the other metadata.
@@ -88,16 +89,14 @@ impl ZarrStore {
         }
         let mut warnings = self.dataset.warnings()?;
         for axis in self.dataset.variables().filter(|variable| variable.is_axis()) {
-            match axis.clone().despite_refusal().timeless_records() {
-                Ok(0) => {}
-                Ok(count) => warnings.push(format!(
+            // Whoever reads a damaged axis is told.
+            let Ok(index) = TimeIndex::of(&axis.times()).catch_damage()? else { continue };
+            if let count @ 1.. = index.all().timeless {
+                warnings.push(format!(
                     "{} has no time (NaT) in {count} of its {} records, which breaks xarray's \
                      resample; @../@data.zarr leaves those records out",
                     axis.name, axis.records
-                )),
-                // Whoever reads the axis is told.
-                Err(error) if error.is_damage() => {}
-                Err(error) => return Err(error),
+                ));
             }
         }
         Ok(self.warnings.get_or_init(|| warnings))

@@ -16,7 +16,7 @@ use super::call::Call;
 use super::interrupt::{Reply, Waiting};
 use super::spin::Spinner;
 use super::translate::errno;
-use crate::base::{Result, error};
+use crate::base::{Error, Result};
 use crate::file::retrying;
 use crate::mount::tree::Tree;
 
@@ -93,8 +93,7 @@ impl Server {
         let mut once = || work(&self.tree, call);
         let attempt =
             AssertUnwindSafe(|| if call.may_be_repeated() { retrying(once) } else { once() });
-        let bug = |_| Err(error!(Io, "cdffs has a bug; the log has its place"));
-        let result = catch_unwind(attempt).unwrap_or_else(bug);
+        let result = catch_unwind(attempt).unwrap_or_else(|_| Err(Error::bug()));
         result.map_err(|error| {
             call.log(&self.tree, &error);
             errno(&error)

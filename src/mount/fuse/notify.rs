@@ -23,33 +23,29 @@ fn drop_pages(kernel: &Notifier, pages: Vec<(Inode, Range<u64>)>) {
 }
 
 impl Kernel for Notifier {
-    fn invalidate(&self, outdated: Outdated, wait: Wait) {
-        invalidate(self, outdated, wait);
-    }
-
     fn store(&self, ino: Inode, bytes: &[u8]) -> bool {
         Notifier::store(self, INodeNo(ino.0), 0, bytes).is_ok()
     }
-}
 
-fn invalidate(kernel: &Notifier, outdated: Outdated, wait: Wait) {
-    let mut pages = Vec::new();
-    for (ino, bytes) in outdated {
-        // A negative offset drops only the attributes, which never waits.
-        let _ = kernel.inval_inode(INodeNo(ino.0), -1, 0);
-        pages.extend(bytes.map(|bytes| (ino, bytes)));
-    }
-    if wait == Wait::Fully || pages.is_empty() {
-        return drop_pages(kernel, pages);
-    }
-    let (kernel, (done, waiting)) = (kernel.clone(), channel::<()>());
-    let spawned = std::thread::Builder::new().name("notify".into()).spawn(move || {
-        drop_pages(&kernel, pages);
-        drop(done);
-    });
-    match spawned {
-        Ok(_) if wait == Wait::Briefly => drop(waiting.recv_timeout(TIMEOUT)),
-        Ok(_) => {}
-        Err(cause) => tracing::error!("open files may show old values: no thread: {cause}"),
+    fn invalidate(&self, outdated: Outdated, wait: Wait) {
+        let mut pages = Vec::new();
+        for (ino, bytes) in outdated {
+            // A negative offset drops only the attributes, which never waits.
+            let _ = self.inval_inode(INodeNo(ino.0), -1, 0);
+            pages.extend(bytes.map(|bytes| (ino, bytes)));
+        }
+        if wait == Wait::Fully || pages.is_empty() {
+            return drop_pages(self, pages);
+        }
+        let (kernel, (done, waiting)) = (self.clone(), channel::<()>());
+        let spawned = std::thread::Builder::new().name("notify".into()).spawn(move || {
+            drop_pages(&kernel, pages);
+            drop(done);
+        });
+        match spawned {
+            Ok(_) if wait == Wait::Briefly => drop(waiting.recv_timeout(TIMEOUT)),
+            Ok(_) => {}
+            Err(cause) => tracing::error!("open files may show old values: no thread: {cause}"),
+        }
     }
 }

@@ -239,11 +239,12 @@ impl OpenFile {
         }
         let content = file.open()?;
         tree.writes.rules().seen.note_read(new.path(), &self.node.name, &content);
-        if !matches!(self.shown, Shown::HeldFollowing(_)) {
+        // One that has outgrown its room goes on as any other, except that its close cannot fail.
+        let has_room = content.size() <= new.cache().size() / 8;
+        if !matches!(self.shown, Shown::HeldFollowing(_)) || !has_room {
             return Ok(Some(content));
         }
-        // One that has outgrown the budget goes on as any other, except that its close cannot fail.
-        Ok(Some(tree.holder.hold(&content)?.unwrap_or(content)))
+        Ok(Some(Memory::copy_of(&content, new.cache())?.unwrap_or(content)))
     }
 }
 

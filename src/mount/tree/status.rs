@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::events::Event;
 use super::tree::Tree;
-use crate::store::{Caller, Traffic, traffic};
+use crate::store::Caller;
+use crate::store::traffic::{BYTES, REQUESTS, RETRIES};
 
 /// A key may be missing, since the mount can be of another release than the command that asks.
 #[derive(Default, Serialize, Deserialize)]
@@ -63,7 +64,7 @@ pub struct NetworkUse {
 
 impl NetworkUse {
     fn of(tree: &Tree) -> Self {
-        let Traffic { requests, bytes, retries } = traffic();
+        let [requests, bytes, retries] = [&REQUESTS, &BYTES, &RETRIES].map(|it| it.load(Relaxed));
         let archives = std::iter::once(&tree.reader.archive).chain(&tree.reader.masters);
         let failures = archives.flat_map(|archive| archive.store.failed_requests());
         let failures = failures.map(|failed| Event::new(failed.time, failed.address, failed.cause));

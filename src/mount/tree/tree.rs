@@ -15,7 +15,7 @@ use super::outdated::{Kernel, Wait, invalidate, with_effects};
 use super::rewrite::{self, Retries};
 use super::status::Status;
 use crate::base::{Error, Result, ensure, error};
-use crate::cache::{Cache, ContentRef, Holder, Memory, Weigh};
+use crate::cache::{Cache, ContentRef, Memory, Weigh};
 use crate::dataset::Dataset;
 use crate::edit::Editor;
 use crate::edit::parse::{Resize, Rules};
@@ -53,7 +53,6 @@ pub struct Tree {
     pub(super) retries: Retries,
     pub(super) layouts: Layouts,
     pub(super) walks: Walks,
-    pub(super) holder: Holder,
     /// Empty until there is a mount.
     pub kernel: OnceLock<Box<dyn Kernel>>,
     pub events: Events,
@@ -70,11 +69,7 @@ pub struct Opened {
 /// Marks warnings that `cdffs status` has been given.
 struct Announced;
 
-impl Weigh for Announced {
-    fn weight(&self) -> u64 {
-        0
-    }
-}
+impl Weigh for Announced {}
 
 impl Tree {
     pub fn new(
@@ -105,7 +100,6 @@ impl Tree {
             writes,
             retries: Retries::default(),
             layouts: Layouts::default(),
-            holder: Holder::new(cache.size() / 8),
             kernel: OnceLock::new(),
             events: Events::default(),
         })

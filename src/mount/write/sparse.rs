@@ -11,7 +11,7 @@ use rangemap::RangeSet;
 
 use crate::base::bytes::{overlap, temporary_file};
 use crate::base::{Context, Result, ensure, limits};
-use crate::cache::{Buffer, Cache, Chunk, Content, ContentRef};
+use crate::cache::{Buffer, Cache, Content, ContentRef};
 
 const BLOCK: u64 = 128 << 10;
 
@@ -157,11 +157,6 @@ impl SparseBytes {
 impl Content for SparseBytes {
     fn size(&self) -> u64 {
         self.present.last().map_or(0, |run| run.end)
-    }
-
-    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
-        out.push(self.to_vec(range)?.into());
-        Ok(())
     }
 
     fn copy(&self, at: u64, out: &mut [u8]) -> Result<()> {

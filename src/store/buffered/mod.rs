@@ -12,11 +12,12 @@ mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use pattern::AccessPattern;
 
-use super::interface::{BLOCK, Locality, block_range, read_by_block};
+use super::interface::{BLOCK, block_range, read_by_block};
 use crate::base::bytes::cut_short;
 use crate::base::{Id, ReadAt, Result};
 use crate::cache::{Buffer, Cache, PieceKey, Weigh};
@@ -25,32 +26,11 @@ use crate::cache::{Buffer, Cache, PieceKey, Weigh};
 const MAX_AHEAD: u64 = 16;
 const MAX_THREADS: usize = 128;
 
-/// What all buffered files share.
-pub struct Prefetcher {
-    cache: Arc<Cache>,
-    /// Each thread holds a clone, which counts it.
-    threads: Arc<()>,
-}
+/// How many are fetching, for all files.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
 
-impl Prefetcher {
-    pub fn new(cache: Arc<Cache>) -> Self {
-        Self { cache, threads: Arc::default() }
-    }
-
-    /// A file in the form that is quickest to read. `id` names its bytes.
-    pub fn buffer(
-        self: &Arc<Self>,
-        file: Arc<dyn ReadAt>,
-        id: Id,
-        locality: Locality,
-    ) -> Arc<dyn ReadAt> {
-        if locality.is_local() { file } else { Arc::new(Buffered::new(file, id, self)) }
-    }
-}
-
-struct Buffered {
+pub struct Buffered {
     blocks: Arc<Blocks>,
-    prefetcher: Arc<Prefetcher>,
     /// A merge opens its files anew for each read, so this lasts longer, in the cache.
     pattern: Arc<Mutex<AccessPattern>>,
     /// The last block, if the cache had no room for it.
@@ -72,12 +52,12 @@ struct Blocks {
 }
 
 impl Buffered {
-    fn new(file: Arc<dyn ReadAt>, id: Id, prefetcher: &Arc<Prefetcher>) -> Self {
-        let (id, cache) = (id.with("blocks"), prefetcher.cache.clone());
+    /// `id` names the file's bytes.
+    pub fn new(file: Arc<dyn ReadAt>, id: Id, cache: &Arc<Cache>) -> Self {
+        let (id, cache) = (id.with("blocks"), cache.clone());
         Self {
             pattern: cache.metadata.insert(id, Mutex::default()),
             blocks: Arc::new(Blocks { size: file.size(), file, cache, id }),
-            prefetcher: prefetcher.clone(),
             uncached: Mutex::default(),
         }
     }
@@ -89,20 +69,20 @@ impl Buffered {
         let room = (blocks.cache.size() / 4 / BLOCK).min(MAX_AHEAD + 1);
         let end = range.end.min(blocks.size).div_ceil(BLOCK).min(first + room);
         for number in first..end {
-            let threads = &self.prefetcher.threads;
-            if Arc::strong_count(blocks) as u64 > room || Arc::strong_count(threads) > MAX_THREADS {
+            if Arc::strong_count(blocks) as u64 > room || THREADS.load(Relaxed) >= MAX_THREADS {
                 return;
             }
             if blocks.is_cached(number) || blocks.file.has_copy_of(blocks.range(number)) {
                 continue;
             }
-            let (blocks, counted) = (blocks.clone(), threads.clone());
+            let blocks = blocks.clone();
             // The reader fetches what it finds missing, and then meets any failure itself.
             let fetch = move || {
-                let _counted = counted;
+                THREADS.fetch_add(1, Relaxed);
                 if !blocks.is_cached(number) {
                     let _ = blocks.get(number);
                 }
+                THREADS.fetch_sub(1, Relaxed);
             };
             let _ = std::thread::Builder::new().name("fetch".into()).spawn(fetch);
         }

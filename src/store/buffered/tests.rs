@@ -12,7 +12,7 @@ const PATH: &str = "/a.cdf";
 struct SlowFile {
     store: Arc<MemoryStore>,
     bytes: Vec<u8>,
-    prefetcher: Arc<Prefetcher>,
+    cache: Arc<Cache>,
 }
 
 /// Fails once the file has been written.
@@ -38,15 +38,15 @@ impl SlowFile {
         let (store, mut bytes) = (MemoryStore::new(), vec![0; size as usize]);
         fastrand::Rng::with_seed(size).fill(&mut bytes);
         store.put(PATH, &bytes);
-        let prefetcher = Arc::new(Prefetcher::new(Cache::new(cache_size, 1).unwrap()));
-        Self { store, bytes, prefetcher }
+        let cache = Cache::new(cache_size, 1).unwrap();
+        Self { store, bytes, cache }
     }
 
     fn open(&self) -> Buffered {
         let file = self.store.open(&Caller::Daemon, Path::new(PATH)).unwrap();
         let stat = file.stat().unwrap();
         self.store.reset_counts();
-        Buffered::new(Arc::new(Unchanged(file, stat)), Id::default(), &self.prefetcher)
+        Buffered::new(Arc::new(Unchanged(file, stat)), Id::default(), &self.cache)
     }
 
     fn check(&self, file: &Buffered, at: u64, len: u64) {

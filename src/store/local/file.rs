@@ -1,6 +1,7 @@
 //! An open file of this host's file systems. It is read with `pread`, since touching a mapping of
 //! a file that someone has truncated would kill the daemon.
 
+use std::borrow::Borrow;
 use std::fs::{File, OpenOptions};
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
@@ -15,7 +16,7 @@ use rustix::fs::{Advice, AtFlags, fadvise, fstatfs};
 
 use super::file_system;
 use super::identity::{act_as, admit_guest};
-use crate::base::{FileRead, Result};
+use crate::base::Result;
 use crate::store::{Caller, Locality, Lock, Stat, StoreFile};
 
 pub struct LocalFile {
@@ -45,9 +46,9 @@ impl LocalFile {
     }
 }
 
-impl FileRead for LocalFile {
-    fn read_bytes(&self, at: u64, out: &mut [u8]) -> Result<()> {
-        self.file.read_bytes(at, out)
+impl Borrow<File> for LocalFile {
+    fn borrow(&self) -> &File {
+        &self.file
     }
 }
 

@@ -14,4 +14,4 @@ pub use calls::{Call, Event, Pause};
 pub use disk::{Clock, Space, Step};
 pub use power_cut::Recording;
 pub use process::Locks;
-pub use store::MemoryStore;
+pub use store::{BlindWatch, MemoryStore};

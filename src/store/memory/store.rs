@@ -21,6 +21,7 @@ use crate::edit::store::{Access, Host, LockScope, WritableFile, WritableStore};
 use crate::store::caller::{Caller, User};
 use crate::store::interface::{DirEntry, Locality, Rights, Store, StoreFile};
 use crate::store::stat::{FileKind, Stat, Timestamp};
+use crate::store::watch::Watch;
 
 /// A disk as one process on one host sees it.
 pub struct MemoryStore(Arc<Process>);
@@ -272,7 +273,22 @@ fn check_old_name(disk: &Disk, caller: &Caller, path: &Path) -> Result<()> {
     if is_sticky && !is_owner { Err(Errno::EPERM.into()) } else { Ok(()) }
 }
 
+/// A watch that sees nothing, and always gives this answer.
+pub struct BlindWatch {
+    pub is_current: bool,
+}
+
+impl Watch for BlindWatch {
+    fn is_current(&self) -> bool {
+        self.is_current
+    }
+}
+
 impl Store for MemoryStore {
+    fn watch(&self) -> Box<dyn Watch> {
+        Box::new(BlindWatch { is_current: false })
+    }
+
     fn stat(&self, caller: &Caller, path: &Path) -> Result<Stat> {
         let disk = self.0.begin(Call::Stat, path)?;
         Ok(disk.stat(disk.find(caller, path)?))

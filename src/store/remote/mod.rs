@@ -38,11 +38,10 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod throttle;
-mod traffic;
+pub mod traffic;
 mod ttl_cache;
 mod version;
 mod web;
 
 pub use network::{Network, RemoteUrl};
 pub use settings::RemoteSettings;
-pub use traffic::{Traffic, traffic};

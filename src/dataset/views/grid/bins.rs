@@ -73,9 +73,9 @@ impl Bins {
     }
 
     /// The times that count in some bins. NaT is never among them.
-    pub fn times(&self, bins: Range<u64>) -> Range<i64> {
+    pub fn times(&self, bins: Range<u64>) -> RangeInclusive<i64> {
         let start = self.edge(bins.start).max(self.range.from).max(NAT + 1);
-        start..self.edge(bins.end).min(self.range.to)
+        start..=self.edge(bins.end).min(self.range.to) - 1
     }
 
     pub fn axis_description(&self) -> Description {
@@ -104,7 +104,7 @@ impl Bins {
             Ok(())
         };
         let size = 8 * self.count;
-        let middles = cache.content(id, Uniform { size, atom_bytes: 8, is_costly: false, fill });
+        let middles = cache.content(id, Uniform { size, atom_bytes: 8, fill });
         Values::new(id, cache, move || Ok(middles.clone()))
     }
 }

@@ -8,23 +8,19 @@ use std::sync::Arc;
 
 use super::average::Average;
 use super::bins::Bins;
-use super::index::TimeIndex;
 use super::name::Method;
 use super::{linear, statistic};
 use crate::base::bytes::{overlap, steps};
-use crate::base::{Id, Result, ensure};
-use crate::cache::{Buffer, Cache, Chunk, Content, ContentRef};
+use crate::base::{Id, ReadAt, Result, ensure};
+use crate::cache::{Buffer, Cache, Content, ContentRef};
 use crate::cdf::Scalar;
 use crate::dataset::computed::STEP_BYTES;
-use crate::dataset::spread::spread;
-use crate::dataset::stretches;
+use crate::dataset::time_index::TimeIndex;
 
 /// The most values in a block, unless one record has more.
 const MAX_VALUES: u64 = 32 << 10;
 /// The same on an axis that is far from sorted, where each block reads many stretches in vain.
 const MAX_VALUES_IF_UNSORTED: u64 = 512 << 10;
-/// A block with more input than this is shared among the cores, if it has enough stretches.
-const SHARED_BYTES: f64 = (32 << 20) as f64;
 
 /// A variable and its axis, opened.
 pub struct Series {
@@ -46,39 +42,26 @@ impl Series {
     }
 }
 
-/// How many threads work on one block.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Threads {
-    One,
-    All,
-}
-
 pub struct Blocks {
     id: Id,
     series: Series,
     bins: Bins,
     result: Scalar,
     bins_per_block: u64,
-    threads: Threads,
 }
 
 impl Blocks {
     pub fn new(id: Id, series: Series, bins: Bins, result: Scalar) -> Self {
-        let TimeIndex { records, cadence, overlap, .. } = *series.index;
+        let TimeIndex { records, stretch, cadence, overlap, .. } = *series.index;
         let input_bytes = (series.record_bytes() + 8) as f64;
         let records_per_bin = (bins.grid.step as f64 / cadence).min(records as f64);
         // A block reads every stretch that its times lie in, and should have as much to show for it.
-        let in_vain = overlap.saturating_sub(2) * stretches::RECORDS;
+        let in_vain = overlap.saturating_sub(2) * stretch;
         let wanted_records = (STEP_BYTES as f64 / input_bytes).max(in_vain as f64);
         let max_values = if in_vain > 0 { MAX_VALUES_IF_UNSORTED } else { MAX_VALUES };
         let max_bins = (max_values / series.components as u64).min(bins.count).max(1);
         let bins_per_block = ((wanted_records / records_per_bin).ceil() as u64).clamp(1, max_bins);
-        let records_per_block = bins_per_block as f64 * records_per_bin;
-        let enough = (2 * series.cache.threads() as u64 * stretches::RECORDS) as f64;
-        let is_big = records_per_block > enough.max(SHARED_BYTES / input_bytes);
-        let is_shared = is_big && in_vain == 0 && bins.grid.method != Method::Linear;
-        let threads = if is_shared { Threads::All } else { Threads::One };
-        Self { id, series, bins, result, bins_per_block, threads }
+        Self { id, series, bins, result, bins_per_block }
     }
 
     fn record_bytes(&self) -> u64 {
@@ -96,21 +79,11 @@ impl Blocks {
         steps(if range.is_empty() { 0..0 } else { range.start / size * size..end }, size)
     }
 
-    fn block(&self, bytes: &Range<u64>) -> Result<Arc<Buffer>> {
-        let (cache, key) = (&self.series.cache, (self.id, bytes.start, bytes.clone().count()));
-        if self.threads == Threads::One || cache.contains(&key) {
-            return cache.piece(key, || self.make(bytes, Threads::One));
-        }
-        // Work that is spread must not hold the claim on its piece.
-        let made = self.make(bytes, Threads::All)?;
-        cache.piece(key, || Ok(made))
-    }
-
-    fn make(&self, bytes: &Range<u64>, threads: Threads) -> Result<Buffer> {
+    fn make(&self, bytes: &Range<u64>) -> Result<Buffer> {
         let wanted = bytes.start / self.record_bytes()..bytes.end / self.record_bytes();
         let results = match self.bins.grid.method {
             Method::Linear => linear::interpolate(&self.series, &self.bins, wanted)?,
-            _ => statistic::compute(&self.series, &self.bins, wanted, threads)?,
+            _ => statistic::compute(&self.series, &self.bins, wanted)?,
         };
         let mut out = self.series.cache.buffer(bytes.start, results.len() * self.result.size());
         let results = results.into_iter().zip(self.series.averages.iter().cycle());
@@ -134,12 +107,6 @@ impl Content for Blocks {
         self.bins.count * self.record_bytes()
     }
 
-    /// Blocks can be tiny and many, so they are copied and not lent.
-    fn read(&self, range: Range<u64>, out: &mut Vec<Chunk>) -> Result<()> {
-        out.push(self.to_vec(range)?.into());
-        Ok(())
-    }
-
     fn copy(&self, at: u64, mut out: &mut [u8]) -> Result<()> {
         let range = at..at + out.len() as u64;
         let mut tasks = Vec::new();
@@ -147,18 +114,12 @@ impl Content for Blocks {
             let part = overlap(&bytes, &range);
             tasks.push((bytes, out.split_off_mut(..part.count()).expect("the parts add up")));
         }
-        let fetch = |(bytes, out): (Range<u64>, &mut [u8])| {
-            out.copy_from_slice(&Chunk::of(
-                self.block(&bytes)?,
-                bytes.start,
-                overlap(&bytes, &range),
-            ));
-            Ok(())
-        };
-        match self.threads {
-            Threads::One => spread(&self.series.cache, tasks, fetch),
-            Threads::All => tasks.into_iter().try_for_each(fetch),
-        }
+        let cache = &self.series.cache;
+        cache.in_parallel(tasks, |(bytes, out)| {
+            let key = (self.id, bytes.start, bytes.clone().count());
+            let block = cache.piece(key, || self.make(&bytes))?;
+            block.read_at(range.start.saturating_sub(bytes.start), out)
+        })
     }
 
     fn edge_from(&self, at: u64) -> u64 {

@@ -1,14 +1,14 @@
 //! The values at the middles of some bins, from the nearest ones on either side.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::bins::Bins;
 use super::blocks::Series;
-use super::index::Direction;
 use crate::base::Result;
 use crate::dataset::computed::copy_records;
 use crate::dataset::gaps::{NEIGHBOURS, is_gap};
 use crate::dataset::numbers::to_doubles;
+use crate::dataset::time_index::Direction;
 use crate::dataset::times::read_times;
 use crate::time::NAT;
 
@@ -25,7 +25,7 @@ type Sample = (i64, u64);
 /// A number for each component of each of the `wanted` bins.
 pub fn interpolate(series: &Series, bins: &Bins, wanted: Range<u64>) -> Result<Vec<f64>> {
     let (first, last) = (bins.middle(wanted.start), bins.middle(wanted.end - 1));
-    let Some(inside) = between(series, first + 1..last + 1)? else {
+    let Some(inside) = between(series, first + 1..=last)? else {
         let middle = wanted.start.midpoint(wanted.end);
         let head = interpolate(series, bins, wanted.start..middle)?;
         return Ok([head, interpolate(series, bins, middle..wanted.end)?].concat());
@@ -93,9 +93,9 @@ fn find_lines(times: &[i64], values: &[f64], next: usize, lines: &mut [Option<Li
 }
 
 /// The records with some times, sorted. `None` if they are too many.
-fn between(series: &Series, times: Range<i64>) -> Result<Option<Vec<Sample>>> {
-    let (mut found, mut search) = (Vec::new(), series.index.search(Direction::Forwards));
-    while let Some((records, _)) = search.next(|bounds| !times.is_empty() && bounds.meets(&times)) {
+fn between(series: &Series, times: RangeInclusive<i64>) -> Result<Option<Vec<Sample>>> {
+    let mut found = Vec::new();
+    for (records, _) in series.index.meeting(times.clone()) {
         found.extend(samples(series, records)?.filter(|(time, _)| times.contains(time)));
         if found.len() * series.components > MAX_VALUES {
             return Ok(None);
@@ -109,21 +109,20 @@ fn between(series: &Series, times: Range<i64>) -> Result<Option<Vec<Sample>>> {
 fn nearest(series: &Series, edge: i64, direction: Direction) -> Result<Vec<Sample>> {
     let (mut found, mut search) = (Vec::<Sample>::new(), series.index.search(direction));
     let mut wanted = match direction {
-        Direction::Backwards => NAT + 1..edge + 1,
-        Direction::Forwards => edge + 1..i64::MAX,
+        Direction::Backwards => NAT + 1..=edge,
+        Direction::Forwards => edge + 1..=i64::MAX,
     };
-    while let Some((records, _)) = search.next(|bounds| !wanted.is_empty() && bounds.meets(&wanted))
-    {
+    while let Some((records, _)) = search.next(|bounds| bounds.meets(&wanted)) {
         found.extend(samples(series, records)?.filter(|(time, _)| wanted.contains(time)));
         found.sort_unstable();
         let Some(surplus) = found.len().checked_sub(MARGIN) else { continue };
         // Stretches come in such an order that a record further on loses a tie.
         if direction == Direction::Backwards {
             found.drain(..surplus);
-            wanted.start = found[0].0 + 1;
+            wanted = found[0].0 + 1..=edge;
         } else {
             found.truncate(MARGIN);
-            wanted.end = found[MARGIN - 1].0;
+            wanted = edge + 1..=found[MARGIN - 1].0 - 1;
         }
     }
     Ok(found)

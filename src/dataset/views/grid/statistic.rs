@@ -3,20 +3,18 @@
 //! Records are taken in batches, whose totals are joined in the order of the records. So the last
 //! bit of a sum does not depend on which thread was first.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::average::Average;
 use super::bins::Bins;
-use super::blocks::{Series, Threads};
-use super::index::{Bounds, Direction};
+use super::blocks::Series;
 use super::name::Method;
 use crate::base::Result;
 use crate::base::bytes::steps;
 use crate::base::simd::vectorised;
 use crate::cache::with_scratch;
 use crate::dataset::numbers::to_doubles;
-use crate::dataset::spread::spread;
-use crate::dataset::stretches;
+use crate::dataset::time_index::Bounds;
 use crate::dataset::times::read_times;
 
 /// The input that is totalled by itself before it joins the rest.
@@ -27,26 +25,18 @@ const VALUES_AT_ONCE: u64 = 16 << 10;
 const LANES: usize = 16;
 
 /// A number for each component of each of the `wanted` bins.
-pub fn compute(
-    series: &Series,
-    bins: &Bins,
-    wanted: Range<u64>,
-    threads: Threads,
-) -> Result<Vec<f64>> {
+pub fn compute(series: &Series, bins: &Bins, wanted: Range<u64>) -> Result<Vec<f64>> {
     let block = Block::new(series, bins, wanted);
-    let mut search = series.index.search(Direction::Forwards);
-    let stretches = std::iter::from_fn(|| search.next(|bounds| bounds.meets(&block.times)));
-    let stretches: Vec<_> = stretches.collect();
-    let stretch_bytes = stretches::RECORDS * (series.record_bytes() + 8);
+    let stretches: Vec<_> = series.index.meeting(block.times.clone()).collect();
+    let stretch_bytes = series.index.stretch * (series.record_bytes() + 8);
     let batches: Vec<_> = stretches.chunks((BATCH_BYTES / stretch_bytes).max(1) as usize).collect();
     let mut totals = block.no_totals();
-    let at_once = if threads == Threads::All { 4 * series.cache.threads() } else { 1 };
     // Each batch has totals of its own, which must not add up to much.
-    let at_once = at_once.min((1 << 20) / totals.values.len()).max(1);
+    let at_once = (4 * series.cache.threads()).min((1 << 20) / totals.values.len()).max(1);
     for batches in batches.chunks(at_once) {
         let mut parts = vec![block.no_totals(); batches.len()];
         let tasks = batches.iter().zip(&mut parts).collect();
-        spread(&series.cache, tasks, |(batch, part)| block.add_batch(batch, part))?;
+        series.cache.in_parallel(tasks, |(batch, part)| block.add_batch(batch, part))?;
         parts.iter().for_each(|part| totals.join(0, &part.values, &part.counts));
     }
     Ok(block.results(&totals))
@@ -56,7 +46,7 @@ struct Block<'a> {
     series: &'a Series,
     bins: &'a Bins,
     wanted: Range<u64>,
-    times: Range<i64>,
+    times: RangeInclusive<i64>,
     /// 1 if values are totalled as they are, and 2 if as their [`Average::terms`].
     terms: usize,
 }
@@ -114,7 +104,7 @@ impl<'a> Block<'a> {
             let bin = self.bins.bin_of(time);
             (bin, self.bins.times(bin..bin + 1))
         };
-        if bounds.is_complete && self.times.contains(&bounds.min) {
+        if bounds.timeless == 0 && self.times.contains(&bounds.min) {
             let (bin, times) = bin_with_times(bounds.min);
             if times.contains(&bounds.max) {
                 return Ok(vec![Run { bin, records }]);

@@ -10,7 +10,6 @@ use foldhash::HashSet;
 use super::average::Average;
 use super::bins::{Bins, EPOCH};
 use super::blocks::{Blocks, Series};
-use super::index::TimeIndex;
 use super::name::{Grid, Method};
 use crate::base::{Context, Error, Id, Result, limits};
 use crate::cache::Cache;
@@ -18,6 +17,7 @@ use crate::cdf::{DataType, Scalar, Sparse};
 use crate::dataset::fill;
 use crate::dataset::schema::{Description, LeftOut, Mask, VariableSchema, Variables};
 use crate::dataset::tables::depend_number;
+use crate::dataset::time_index::TimeIndex;
 use crate::dataset::values::{Dataset, Variable};
 use crate::dataset::views::TimeRange;
 use crate::dataset::views::limits::LIMITS;
@@ -94,10 +94,9 @@ impl Dataset {
         let (mut spans, mut damage) = (Vec::new(), None);
         for axis in self.axes_with_numbers() {
             let subject = format!("the grid has an open end, and {} cannot be read", axis.name);
-            match TimeIndex::of(&axis.times()).about(subject) {
+            match TimeIndex::of(&axis.times()).about(subject).catch_damage()? {
                 Ok(index) => spans.extend(index.span()),
-                Err(error) if error.is_damage() => damage = Some(error),
-                Err(error) => return Err(error),
+                Err(error) => damage = Some(error),
             }
         }
         let first = spans.iter().map(|span| *span.start()).min();

@@ -17,8 +17,8 @@ pub use zarr::{absence_in_or_above_store, is_in_store, never_missing};
 use super::Tree;
 use super::node::{Attr, Node, NodeKind};
 use super::open_file::{OpenMode, Shown};
-use crate::base::{Error, Id, Result, error};
-use crate::cache::ContentRef;
+use crate::base::{Context, Error, Id, Result, error};
+use crate::cache::{ContentRef, Memory};
 use crate::file::Snapshot;
 use crate::mount::write::Writer;
 use crate::reader::{Directory, asks_for_view};
@@ -141,16 +141,15 @@ impl Visit<'_> {
         !self.tree.confined || self.enter().is_ok_and(is_public)
     }
 
-    /// A small file, all in memory.
+    /// A small file, all in memory, unless so many are open that they could fill an eighth of the cache.
     fn held(self, content: &ContentRef) -> Result<Option<ContentRef>> {
-        if content.size() > SMALL_FILE {
+        let cache = self.tree.reader.files.cache();
+        let has_room = self.tree.open_files.count() * SMALL_FILE < cache.size() / 8;
+        if content.size() > SMALL_FILE || !has_room {
             return Ok(None);
         }
-        match self.tree.holder.hold(content) {
-            // Damage is left for the read that meets it.
-            Err(error) if error.is_damage() => Ok(None),
-            other => other,
-        }
+        // Damage is left for the read that meets it.
+        Ok(Memory::copy_of(content, cache).catch_damage()?.unwrap_or(None))
     }
 
     /// Readies a file whose bytes cannot change.
