@@ -4,10 +4,16 @@
 //! and ties any read to whatever the pool's threads are waiting for.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
-use rayon::ThreadPool;
+use rayon::{ThreadPool, Yield};
+
+/// How long a thread waits for another before it sleeps. Waking it costs as much as inflating a
+/// small block, which is all that a helper does in a loop over small files.
+const STAY_AWAKE: Duration = Duration::from_micros(250);
 
 type Work<'a> = &'a (dyn Fn() + Sync);
 
@@ -16,6 +22,10 @@ struct Loan(Arc<RwLock<Option<Work<'static>>>>);
 
 impl Drop for Loan {
     fn drop(&mut self) {
+        let start = Instant::now();
+        while self.0.is_locked() && start.elapsed() < STAY_AWAKE {
+            std::thread::yield_now();
+        }
         *self.0.write() = None;
     }
 }
@@ -26,9 +36,30 @@ pub fn with_helpers(pool: &ThreadPool, count: usize, work: Work) {
     // the loan is emptied under the write lock before this function returns or unwinds.
     let lent = unsafe { std::mem::transmute::<Work, Work<'static>>(work) };
     let loan = Loan(Arc::new(RwLock::new(Some(lent))));
-    for _ in 0..count {
+    for number in 0..count {
         let shared = loan.0.clone();
-        pool.spawn_fifo(move || shared.read().iter().for_each(|work| work()));
+        pool.spawn_fifo(move || {
+            shared.read().iter().for_each(|work| work());
+            if number == 0 {
+                await_more_work();
+            }
+        });
     }
     work();
+}
+
+/// Does the pool's jobs on this one of its threads, until they come too seldom.
+fn await_more_work() {
+    thread_local!(static IS_WAITING: Cell<bool> = const { Cell::new(false) });
+    if IS_WAITING.replace(true) {
+        return;
+    }
+    let mut idle_since = Instant::now();
+    while idle_since.elapsed() < STAY_AWAKE {
+        match rayon::yield_now() {
+            Some(Yield::Executed) => idle_since = Instant::now(),
+            _ => std::thread::yield_now(),
+        }
+    }
+    IS_WAITING.set(false);
 }

@@ -86,8 +86,10 @@ impl Cache {
 
     pub(super) fn workers(&self) -> Option<&ThreadPool> {
         let start = || {
+            // The caller of one job does a share of all its work.
+            let callers = usize::from(self.reuse == Reuse::Unlikely);
             ThreadPoolBuilder::new()
-                .num_threads(self.threads)
+                .num_threads((self.threads - callers).max(1))
                 .thread_name(|number| format!("decode-{number}"))
                 .panic_handler(|_| tracing::error!("look-ahead panicked"))
                 .build()
@@ -157,6 +159,10 @@ impl Cache {
     /// Whether the piece with this key is here or on its way.
     pub fn contains(&self, key: &PieceKey) -> bool {
         self.pieces.contains(key)
+    }
+
+    pub fn cached(&self, key: &PieceKey) -> Option<Arc<Buffer>> {
+        self.pieces.get(key)
     }
 
     pub fn forget(&self, key: &PieceKey) {

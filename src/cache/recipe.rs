@@ -111,11 +111,15 @@ impl<R: Recipe> Content for Computed<R> {
         for piece in self.pieces(range.clone()) {
             let part = overlap(&piece, &range);
             let out = &mut out[(part.start - at) as usize..(part.end - at) as usize];
-            let is_read_once = self.cache.reuse == Reuse::Unlikely && part == piece;
-            if is_read_once && !self.cache.contains(&self.key(&piece)) {
+            let (key, is_read_once) = (self.key(&piece), self.cache.reuse == Reuse::Unlikely);
+            if is_read_once && self.widen(&part) == part && !self.cache.contains(&key) {
                 self.recipe.fill(part.start, out)?;
-            } else {
-                out.copy_from_slice(&self.chunk(&piece, part)?);
+                continue;
+            }
+            out.copy_from_slice(&self.chunk(&piece, part.clone())?);
+            // A forward reader then works in the same memory throughout.
+            if is_read_once && part.end == piece.end && key.2 <= SMALL_BYTES {
+                self.cache.forget(&key);
             }
         }
         Ok(())

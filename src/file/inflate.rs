@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::bytes::{SizedFile, stream};
 use crate::base::{Error, Extent, Id, Memo, ReadAt, Result, ensure};
-use crate::cache::{Buffer, Cache};
+use crate::cache::{Buffer, Cache, PieceKey};
 use crate::cdf::Compression;
 use crate::cdf::envelope;
 
@@ -60,10 +60,10 @@ impl Inflater {
         })
     }
 
-    /// Gives back the memory or the spool that holds so many inflated bytes.
-    pub fn forget(&self, id: Id, size: u64) {
-        self.cache.forget(&(id, 0, size as usize));
-        self.spools.remove(&id);
+    /// Gives back the memory or the spool that holds some inflated bytes.
+    pub fn forget(&self, key: &PieceKey) {
+        self.cache.forget(key);
+        self.spools.remove(&key.0);
     }
 
     fn inflate_into(&self, packed: &Compressed, buffer: &mut [u8]) -> Result<()> {

@@ -12,13 +12,15 @@ use super::inflate::Compressed;
 use super::parts::Parts;
 use super::source::{SourceFile, StorePath};
 use crate::base::{Error, Extent, Fingerprint, Id, ReadAt, Result};
-use crate::cache::{Cache, Weigh};
+use crate::cache::{Buffer, Cache, PieceKey, Weigh};
 use crate::cdf::envelope::{self, Envelope, Magic};
 use crate::cdf::{Header, Index, IndexDepth, Storage};
 use crate::store::{Caller, Locality, Stat, Store, StoreFile, changed_outside};
 
 /// The end of a compressed file, which holds the CRC of all of it.
 const TAIL_BYTES: u64 = 128;
+/// Reading this much costs as much as opening the file for half a dozen variables.
+const MAX_HELD_BYTES: u64 = 512 << 10;
 
 pub struct Snapshot {
     file: Arc<CdfFile>,
@@ -158,13 +160,25 @@ impl Snapshot {
 
     /// The bytes that the header's offsets point into.
     pub(super) fn image(&self, caller: &Caller) -> Result<Arc<dyn ReadAt>> {
-        self.image_of(self.raw(caller)?)
+        match self.cache().cached(&self.image_key()) {
+            Some(in_memory) => Ok(in_memory),
+            None => self.image_of(self.raw(caller)?),
+        }
+    }
+
+    /// Reads a small file into the cache, so that its variables need not open it one by one.
+    pub fn hold_if_small(&self, caller: &Caller) -> Result<()> {
+        if self.is_inflated() || self.stat().size() > MAX_HELD_BYTES {
+            return Ok(());
+        }
+        let fill = |image: &mut Buffer| self.raw(caller)?.read_at(0, image);
+        self.cache().piece_if_room(self.image_key(), fill).map(drop)
     }
 
     pub fn image_of(&self, raw: Arc<dyn ReadAt>) -> Result<Arc<dyn ReadAt>> {
         let Some(packed) = &self.envelope.packed else { return Ok(raw) };
         self.source.resources.inflater.inflated(&Compressed {
-            id: self.image_id(),
+            id: self.image_key().0,
             codec: packed.compression,
             bytes: &*raw,
             data: packed.data,
@@ -173,8 +187,12 @@ impl Snapshot {
         })
     }
 
-    fn image_id(&self) -> Id {
-        self.source.generation.id.with("image")
+    fn image_key(&self) -> PieceKey {
+        let size = match &self.envelope.packed {
+            Some(packed) => self.envelope.magic.len() as u64 + packed.inflated_size,
+            None => self.stat().size(),
+        };
+        (self.source.generation.id.with("image"), 0, size as usize)
     }
 
     /// The bytes that a variable's index points into.
@@ -214,10 +232,7 @@ impl Snapshot {
     pub fn forget(&self) {
         self.cache().metadata.remove::<CachedOutline>(self.id());
         self.cache().metadata.remove::<Header>(self.source.generation.id);
-        if let Some(packed) = &self.envelope.packed {
-            let size = self.envelope.magic.len() as u64 + packed.inflated_size;
-            self.source.resources.inflater.forget(self.image_id(), size);
-        }
+        self.source.resources.inflater.forget(&self.image_key());
     }
 
     pub fn header(self: &Arc<Self>, caller: &Caller) -> Result<Arc<Header>> {

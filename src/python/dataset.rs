@@ -3,6 +3,7 @@
 //! Opening a CDF reads no attribute, and neither does reading its values. They are parsed when
 //! something first needs them, from the same snapshot.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use pyo3::exceptions::PyKeyError;
@@ -34,6 +35,7 @@ pub struct Opened {
     /// The files that could have gone into it.
     candidates: Arc<NameSet>,
     warnings: Vec<String>,
+    variables_asked_for: AtomicUsize,
 }
 
 impl Opened {
@@ -43,7 +45,7 @@ impl Opened {
         name: String,
         pace: Pace,
     ) -> Result<Self> {
-        let (dataset, candidates, warnings) = Default::default();
+        let (dataset, candidates, warnings, variables_asked_for) = Default::default();
         let mut opened = Self {
             shared: shared.clone(),
             name,
@@ -52,6 +54,7 @@ impl Opened {
             dataset,
             candidates,
             warnings,
+            variables_asked_for,
         };
         if directory.address.is_source() && directory.has_dataset() {
             let snapshot = directory.snapshot()?;
@@ -96,6 +99,10 @@ impl Opened {
 
     /// A variable, perhaps without its attributes, or else why there is none.
     fn variable(&self, name: &str) -> Result<Result<Variable, String>> {
+        // Whoever wants a third variable is likely to want many. Its read meets any failure again.
+        if self.variables_asked_for.fetch_add(1, Relaxed) == 2 && self.pace == Pace::Quick {
+            let _ = self.snapshot.as_ref().map(|snapshot| snapshot.hold_if_small(CALLER));
+        }
         if let (Some(snapshot), None) = (&self.snapshot, self.dataset.get()) {
             let (outline, stem) =
                 (snapshot.outline(CALLER)?, stems::stem(name.as_bytes(), 0, |_| false));

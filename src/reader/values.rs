@@ -8,6 +8,8 @@ use crate::dataset::{Values, Variable};
 const MAX_TASK: u64 = 2 << 20;
 /// Less than this is read sooner than another thread wakes.
 const MIN_TASK: u64 = 128 << 10;
+/// The same for blocks that must be inflated.
+const MIN_BLOCKS_TASK: u64 = 16 << 10;
 const TASKS_PER_THREAD: u64 = 4;
 
 /// A buffer, and the bytes that it is for.
@@ -32,13 +34,12 @@ pub fn read_records(variable: &Variable, first: u64, out: &mut [u8]) -> Result<(
 /// Fills several buffers side by side. Each thread gets whole blocks, so none is inflated twice.
 pub fn read_all(cache: &Cache, destinations: Vec<Destination>) -> Result<()> {
     let mut tasks = Vec::new();
+    let max_whole = if destinations.len() == 1 { MIN_BLOCKS_TASK } else { MIN_TASK };
     for destination in destinations {
-        let size = destination.out.len() as u64;
-        if size <= 2 * MIN_TASK {
+        if destination.out.len() as u64 <= 2 * max_whole {
             tasks.push(Task::Whole(destination));
         } else {
-            let step = size / (TASKS_PER_THREAD * cache.threads() as u64);
-            destination.split_into(step.clamp(MIN_TASK, MAX_TASK), &mut tasks)?;
+            destination.split_into(TASKS_PER_THREAD * cache.threads() as u64, &mut tasks)?;
         }
     }
     cache.in_parallel(tasks, |task| match task {
@@ -55,12 +56,16 @@ impl<'a> Destination<'a> {
         Ok(content)
     }
 
-    fn split_into(self, step: u64, tasks: &mut Vec<Task<'a>>) -> Result<()> {
+    fn split_into(self, count: u64, tasks: &mut Vec<Task<'a>>) -> Result<()> {
         let content = self.open()?;
         let Self { mut at, mut out, .. } = self;
         let end = at + out.len() as u64;
+        let has_blocks = content.edge_from(at + 1) - at >= MIN_BLOCKS_TASK;
+        let min_task = if has_blocks { MIN_BLOCKS_TASK } else { MIN_TASK };
+        let step = (out.len() as u64 / count).clamp(min_task, MAX_TASK);
         while at < end {
-            let next = if at + step < end { content.edge_from(at + step).min(end) } else { end };
+            let is_last = at + step + min_task > end;
+            let next = if is_last { end } else { content.edge_from(at + step).min(end) };
             let part = out.split_off_mut(..(next - at) as usize).expect("it lies before the end");
             tasks.push(Task::Part(content.clone(), at, part));
             at = next;

@@ -113,9 +113,8 @@ fn interleaved(variables: usize, value_bytes: u32) -> Vec<u8> {
 }
 
 #[test]
-fn the_outline_and_the_attributes_of_a_small_file_take_one_read_each() {
+fn the_outline_of_a_small_file_takes_one_read() {
     let bytes = interleaved(20, 4000);
-    assert_eq!(cost_of_attributes(&bytes).calls, 1);
     assert_eq!(cost(&bytes, |file| Header::read_outline(file, Dialect::V3)).calls, 1);
 }
 

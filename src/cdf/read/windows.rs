@@ -14,7 +14,7 @@ const LARGEST: u64 = 256 << 10;
 /// How a job's records tend to lie, as the sizes in bytes that suit it.
 #[derive(Clone, Copy)]
 pub struct WindowSizes {
-    /// A file up to this size is read at once.
+    /// A file up to this size is read at once, which also puts all of it into its digest.
     whole_file: u64,
     first_window: u64,
     /// The window after a jump.
@@ -29,10 +29,12 @@ impl WindowSizes {
         Self { whole_file: 0, first_window: 1 << 10, min_window: 1 << 10, max_held: 4 * LARGEST };
 
     /// One list that runs through the file.
-    pub const ONE_PASS: Self = Self { whole_file: 128 << 10, first_window: 16 << 10, ..Self::FEW };
+    pub const ONE_PASS: Self =
+        Self { whole_file: 128 << 10, first_window: 16 << 10, min_window: 512, ..Self::FEW };
 
     /// Many lists, which each run through the same parts of the file.
-    pub const MANY_PASSES: Self = Self { min_window: 2 << 10, max_held: 8 << 20, ..Self::ONE_PASS };
+    pub const MANY_PASSES: Self =
+        Self { first_window: 16 << 10, min_window: 2 << 10, max_held: 8 << 20, ..Self::FEW };
 }
 
 struct Window {

@@ -14,9 +14,10 @@ use crate::base::bytes::{overlap, steps};
 use crate::base::{Id, ReadAt, Result, ensure};
 use crate::cache::{Buffer, Cache, Content, ContentRef};
 use crate::cdf::Scalar;
-use crate::dataset::computed::STEP_BYTES;
 use crate::dataset::time_index::TimeIndex;
 
+/// What a block reads. A compressed block of the source that two of them share may be inflated twice.
+const INPUT_BYTES: f64 = (2 << 20) as f64;
 /// The most values in a block, unless one record has more.
 const MAX_VALUES: u64 = 32 << 10;
 /// The same on an axis that is far from sorted, where each block reads many stretches in vain.
@@ -57,7 +58,7 @@ impl Blocks {
         let records_per_bin = (bins.grid.step as f64 / cadence).min(records as f64);
         // A block reads every stretch that its times lie in, and should have as much to show for it.
         let in_vain = overlap.saturating_sub(2) * stretch;
-        let wanted_records = (STEP_BYTES as f64 / input_bytes).max(in_vain as f64);
+        let wanted_records = (INPUT_BYTES / input_bytes).max(in_vain as f64);
         let max_values = if in_vain > 0 { MAX_VALUES_IF_UNSORTED } else { MAX_VALUES };
         let max_bins = (max_values / series.components as u64).min(bins.count).max(1);
         let bins_per_block = ((wanted_records / records_per_bin).ceil() as u64).clamp(1, max_bins);
