@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use smallvec::SmallVec;
+
 use super::record::{Cdr, Dialect, FileOffset, VdrReserveRule};
 use super::{Compression, DataType, Encoding, Form, FormatVersion};
 use crate::base::text::{decode, trim_end};
@@ -80,13 +82,13 @@ pub struct Owner {
 #[derive(Clone, Default)]
 pub struct Variable {
     pub extent: Option<Extent>,
-    pub name: Vec<u8>,
+    pub name: SmallVec<[u8; 32]>,
     pub owner: Owner,
     pub ty: DataType,
     /// The characters of a string; 1 for other types.
     pub elements: u32,
     /// The dimensions that vary.
-    pub dims: Vec<u32>,
+    pub dims: SmallVec<[u32; 4]>,
     pub record_varying: bool,
     /// MaxRec + 1.
     pub stored_records: u64,
@@ -98,10 +100,10 @@ pub struct Variable {
     /// NASA's library takes this for the most records in a compressed block.
     pub blocking_factor: i32,
     /// Decoded, and the default if none is stored.
-    pub pad: Vec<u8>,
+    pub pad: SmallVec<[u8; 16]>,
     pub vxr_head: FileOffset,
     /// This variable's entries in the file as read: which attribute, and which of its entries.
-    pub entries: Vec<(u32, u32)>,
+    pub entries: SmallVec<[(u32, u32); 4]>,
 }
 
 #[derive(Clone)]
@@ -124,7 +126,7 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Value {
     pub ty: DataType,
-    pub bytes: Vec<u8>,
+    pub bytes: SmallVec<[u8; 16]>,
     /// How many strings a text holds, between [`Value::SEPARATOR`]s. 0 means one.
     pub strings: i32,
 }
@@ -151,7 +153,8 @@ impl Attribute {
 
 impl Variable {
     /// A zVariable without records.
-    pub fn new(name: Vec<u8>, ty: DataType, elements: u32, dims: Vec<u32>) -> Self {
+    pub fn new(name: &[u8], ty: DataType, elements: u32, dims: &[u32]) -> Self {
+        let (name, dims) = (SmallVec::from_slice(name), SmallVec::from_slice(dims));
         let owner = Owner { is_z: true, number: 0 };
         Self { name, owner, ty, elements, dims, record_varying: true, ..Self::default() }
     }
@@ -270,9 +273,9 @@ impl Header {
             Some(fill) if fill.ty.is_equivalent(variable.ty) && !fill.bytes.is_empty() => {
                 let mut value = fill.bytes.clone();
                 value.resize(variable.value_bytes() as usize, 0);
-                value
+                value.to_vec()
             }
-            _ => variable.pad.clone(),
+            _ => variable.pad.to_vec(),
         }
     }
 }

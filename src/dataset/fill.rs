@@ -51,7 +51,7 @@ impl Description {
                 return None;
             }
             text.resize(self.value_bytes() as usize, 0);
-            return Some(text);
+            return Some(text.to_vec());
         }
         match self.ty.time() {
             Some(time) => as_time(given, self.ty, time),
@@ -106,7 +106,7 @@ impl Description {
 
     /// Sets FILLVAL to a value of the variable's type.
     pub fn declare_fill(&mut self, value: Vec<u8>) {
-        self.set_attribute(FILLVAL, Value { ty: self.ty, bytes: value, strings: 0 });
+        self.set_attribute(FILLVAL, Value { ty: self.ty, bytes: value.into(), strings: 0 });
     }
 }
 

@@ -81,12 +81,12 @@ impl Description {
         let storage = StorageOptions {
             compression: stored.compression,
             sparse: stored.sparse,
-            pad: stored.pad.clone(),
+            pad: stored.pad.to_vec(),
         };
         Self {
             ty: stored.ty,
             elements: stored.elements,
-            dims: stored.dims.clone(),
+            dims: stored.dims.to_vec(),
             record_varying: stored.record_varying,
             storage,
             attributes: Vec::new(),

@@ -397,7 +397,10 @@ impl Description {
     }
 
     pub fn set_text(&mut self, attribute: &str, text: &str) {
-        self.set_attribute(attribute, Value { ty: DataType::Char, bytes: text.into(), strings: 1 });
+        self.set_attribute(
+            attribute,
+            Value { ty: DataType::Char, bytes: text.as_bytes().into(), strings: 1 },
+        );
     }
 
     pub fn remove_attribute(&mut self, name: &str) {

@@ -30,7 +30,7 @@ impl Change<'_> {
             self.header.attributes.iter_mut().filter(|attribute| holds_pointers(attribute));
         for entry in pointers.flat_map(|attribute| &mut attribute.entries) {
             if let Some(bytes) = with_new_names(&entry.value, new_name) {
-                entry.value.bytes = bytes;
+                entry.value.bytes = bytes.into();
                 entry.extent = None;
             }
         }
@@ -83,7 +83,7 @@ mod tests {
     #[test]
     fn a_rename_that_would_change_a_type_in_version_2_0_is_refused() {
         let rename = |version, old: &str, new: &str| {
-            let mut variable = Variable::new(old.into(), DataType::Real8, 1, Vec::new());
+            let mut variable = Variable::new(old.as_bytes(), DataType::Real8, 1, &[]);
             variable.owner.is_z = false;
             let mut header = Header::blank();
             (header.version, header.variables) = (version, vec![variable]);

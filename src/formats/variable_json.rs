@@ -31,7 +31,7 @@ pub fn describe(variable: &VariableSchema) -> Json {
             Sparse::Pad => "pad",
             Sparse::Previous => "previous",
         },
-        "pad": json::value(&Value { ty: variable.ty, bytes: storage.pad.clone(), strings: 0 }),
+        "pad": json::value(&Value { ty: variable.ty, bytes: storage.pad[..].into(), strings: 0 }),
         "time": variable.axis.as_deref(),
     });
     all["attributes"] = attributes.map(|one| (&*one.name, json::value(&one.value))).collect();

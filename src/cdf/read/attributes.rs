@@ -1,5 +1,7 @@
 //! Reads the ADRs and their entries, and tells each variable which are its own.
 
+use smallvec::SmallVec;
+
 use super::list::{check_count, tolerate, walk};
 use super::reader::RecordReader;
 use super::variables::data_type;
@@ -101,7 +103,7 @@ impl Parser<'_, '_> {
             let is_possible = aedr.number >= 0 && aedr.elements >= 0;
             ensure!(is_possible, Damaged, "the AEDR at {at} has a negative count");
             let ty = data_type(aedr.data_type)?;
-            let mut bytes = from.bytes(aedr.elements as usize * ty.size()).to_vec();
+            let mut bytes = SmallVec::from_slice(from.bytes(aedr.elements as usize * ty.size()));
             encoding.form(ty).decode_values(&mut bytes);
             let strings = if ty.is_text() && dialect == Dialect::V3 { aedr.strings } else { 0 };
             let owner = Owner { is_z: record_type == Type::ZAedr, number: aedr.number as u32 };
@@ -117,7 +119,7 @@ fn link(attributes: &[Attribute], variables: &mut [Variable]) {
     let entry_count: usize = of_variables().map(|(_, attribute)| attribute.entries.len()).sum();
     let usual_count = entry_count.div_ceil(variables.len().max(1));
     for variable in &mut *variables {
-        variable.entries = Vec::with_capacity(usual_count);
+        variable.entries = SmallVec::with_capacity(usual_count);
     }
     let r_count = variables.partition_point(|variable| !variable.owner.is_z);
     for (attribute_number, attribute) in of_variables() {

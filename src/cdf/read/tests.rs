@@ -76,12 +76,12 @@ fn saved(old: &dyn ReadAt, change: &Change) -> Vec<u8> {
 /// Adds a variable of bytes, with nine attributes.
 fn add(change: &mut Change, record_bytes: u32) -> usize {
     let name = format!("v{}", change.header.variables.len()).into_bytes();
-    let variable = Variable::new(name, DataType::Uint1, 1, vec![record_bytes]);
+    let variable = Variable::new(&name, DataType::Uint1, 1, &[record_bytes]);
     let number = change.add_variable(variable).unwrap();
     let owner = change.header.variables[number].owner;
     for attribute in 0..9 {
         let attribute = change.attribute(&format!("A{attribute}"), false).unwrap();
-        let value = Value { ty: DataType::Char, bytes: b"some text".into(), strings: 1 };
+        let value = Value { ty: DataType::Char, bytes: b"some text"[..].into(), strings: 1 };
         change.set_entry(attribute, owner, Some(value)).unwrap();
     }
     number

@@ -1,5 +1,7 @@
 //! Reads the VDRs, and the CPRs that they link to. A VDR that makes no sense costs one variable.
 
+use smallvec::SmallVec;
+
 use super::list::{check_count, tolerate, walk};
 use super::reader::RecordReader;
 use crate::base::text::decode;
@@ -13,7 +15,7 @@ pub struct VariableLists {
     pub r: List,
     pub z: List,
     /// The dimensions that all rVariables share.
-    pub r_sizes: Vec<i32>,
+    pub r_sizes: SmallVec<[i32; 4]>,
 }
 
 #[derive(Clone, Copy)]
@@ -42,10 +44,10 @@ pub fn read(reader: &mut RecordReader, header: &mut Header, lists: &VariableList
 }
 
 /// Reads the sizes of `rank` dimensions.
-pub fn read_sizes(from: &mut FieldReader, rank: i32) -> Result<Vec<i32>> {
+pub fn read_sizes(from: &mut FieldReader, rank: i32) -> Result<SmallVec<[i32; 4]>> {
     ensure!(rank >= 0, Damaged, "the number of dimensions is {rank}");
     check_count(rank.into(), limits::DIMENSIONS, "dimensions")?;
-    Ok(from.read_many(rank as usize))
+    Ok((0..rank).map(|_| from.read::<i32>()).collect())
 }
 
 pub fn data_type(code: i32) -> Result<DataType> {
@@ -115,28 +117,28 @@ fn from_vdr(
         flags: vdr.flags,
         blocking_factor: vdr.blocking_factor,
         vxr_head: vdr.vxr_head,
-        ..Variable::new(vdr.name.text().to_vec(), ty, elements as u32, dims)
+        ..Variable::new(vdr.name.text(), ty, elements as u32, &dims)
     };
     variable.check_size(stored_records)?;
     if vdr.flags & Vdr::HAS_PAD == 0 {
-        variable.pad = header.default_pad(&variable);
+        variable.pad = header.default_pad(&variable).into();
     } else {
-        variable.pad = rest.bytes(variable.value_bytes() as usize).to_vec();
+        variable.pad = SmallVec::from_slice(rest.bytes(variable.value_bytes() as usize));
         header.encoding.form(ty).decode_values(&mut variable.pad);
     }
     Ok(variable)
 }
 
 /// The sizes of the dimensions that vary.
-fn read_dims(from: &mut FieldReader, family: VdrKind) -> Result<Vec<u32>> {
+fn read_dims(from: &mut FieldReader, family: VdrKind) -> Result<SmallVec<[u32; 4]>> {
     let mut sizes = match family {
-        VdrKind::R { sizes } => sizes.to_vec(),
+        VdrKind::R { sizes } => SmallVec::from_slice(sizes),
         VdrKind::Z => {
             let rank = from.read();
             read_sizes(from, rank)?
         }
     };
-    let varies = |_: &i32| from.read::<i32>() != 0;
+    let varies = |_: &mut i32| from.read::<i32>() != 0;
     sizes.retain(varies);
     ensure!(sizes.iter().all(|&size| size > 0), Damaged, "its dimensions are {sizes:?}");
     Ok(sizes.into_iter().map(i32::cast_unsigned).collect())

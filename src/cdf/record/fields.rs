@@ -77,10 +77,6 @@ impl<'a> FieldReader<'a> {
         F::read(self)
     }
 
-    pub fn read_many<F: Field<'a>>(&mut self, count: usize) -> Vec<F> {
-        (0..count).map(|_| self.read()).collect()
-    }
-
     /// The next `count` bytes, or none if there are fewer.
     #[inline]
     pub fn bytes(&mut self, count: usize) -> &'a [u8] {

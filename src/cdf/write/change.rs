@@ -142,7 +142,7 @@ impl<'a> Change<'a> {
         ensure!(variables.len() < max, Invalid, "a file holds at most {max} variables");
         let number = variables.iter().filter(|other| other.owner.is_z).count() as u32;
         variable.owner = Owner { is_z: true, number };
-        variable.pad = self.header.default_pad(&variable);
+        variable.pad = self.header.default_pad(&variable).into();
         // Entries that belonged to no variable must not become this one's.
         for attribute in self.header.attributes.iter_mut().filter(|a| !a.is_global) {
             attribute.entries.retain(|entry| entry.owner != variable.owner);
@@ -215,7 +215,7 @@ impl<'a> Change<'a> {
             if value.strings > 1 {
                 self.needs(FormatVersion::STRING_LISTS, "a list of strings")?;
             }
-            self.header.encoding.form(value.ty).encode(value.bytes.clone())?;
+            self.header.encoding.form(value.ty).encode(value.bytes.to_vec())?;
             self.note_written_type(value.ty);
         }
         self.is_edited = true;

@@ -68,7 +68,7 @@ pub(super) fn new_vdr(header: &Header, variable: &Variable) -> Result<Vec<u8>> {
     to.write(&(variable.dims.len() as i32));
     variable.dims.iter().for_each(|&size| to.write(&(size as i32)));
     variable.dims.iter().for_each(|_| to.write(&Vdr::VARIES));
-    to.bytes(&header.encoding.form(variable.ty).encode(variable.pad.clone())?);
+    to.bytes(&header.encoding.form(variable.ty).encode(variable.pad.to_vec())?);
     Ok(to.finish_record())
 }
 
@@ -81,7 +81,7 @@ pub(super) fn new_adr(header: &Header, attribute: &Attribute) -> Vec<u8> {
 
 pub(super) fn new_aedr(header: &Header, entry: &Entry) -> Result<Vec<u8>> {
     let Entry { owner, value, .. } = entry;
-    let bytes = header.encoding.form(value.ty).encode(value.bytes.clone())?;
+    let bytes = header.encoding.form(value.ty).encode(value.bytes.to_vec())?;
     let ty = if owner.is_z { Type::ZAedr } else { Type::GrAedr };
     let mut to = FieldWriter::record(header.dialect, ty);
     to.write(&Aedr {

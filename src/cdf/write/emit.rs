@@ -165,7 +165,7 @@ impl Emitter<'_> {
                 if plan.cpr.is_some() {
                     vdr.flags |= Vdr::HAS_CPR;
                 }
-                if vdr.name.text() != variable.name {
+                if vdr.name.text() != &variable.name[..] {
                     vdr.name = NameField(&variable.name);
                 }
             })

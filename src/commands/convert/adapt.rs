@@ -102,5 +102,5 @@ fn in_own_type(variable: &Description, name: &str) -> Option<Value> {
         }
         ty.scalar().write(number, new_bytes)?;
     }
-    Some(Value { ty, bytes, strings: 0 })
+    Some(Value { ty, bytes: bytes.into(), strings: 0 })
 }

@@ -26,7 +26,7 @@ pub struct NewCdf {
 }
 
 fn text(text: &str) -> Value {
-    Value { ty: DataType::Char, bytes: text.into(), strings: 1 }
+    Value { ty: DataType::Char, bytes: text.as_bytes().into(), strings: 1 }
 }
 
 impl NewCdf {
@@ -146,8 +146,8 @@ impl NewCdf {
                 record_varying: variable.record_varying,
                 stored_records: variable.records,
                 compression: variable.storage.compression,
-                pad: variable.storage.pad.clone(),
-                ..cdf::Variable::new(name, variable.ty, variable.elements, variable.dims.clone())
+                pad: variable.storage.pad[..].into(),
+                ..cdf::Variable::new(&name, variable.ty, variable.elements, &variable.dims)
             });
         }
     }
@@ -156,7 +156,7 @@ impl NewCdf {
         let variables = self.variables.clone();
         let old_and_new = variables.iter().zip(&self.header.variables);
         let renamed: HashMap<&str, Value> = old_and_new
-            .filter(|(old, new)| old.name.as_bytes() != new.name)
+            .filter(|(old, new)| old.name.as_bytes() != &new.name[..])
             .map(|(old, new)| (&*old.name, text(&new.label())))
             .collect();
         let mut indexes: HashMap<&str, usize> = HashMap::default();
@@ -198,5 +198,5 @@ fn with_elements(value: Value) -> Option<Value> {
     if !value.bytes.is_empty() {
         return Some(value);
     }
-    value.ty.is_text().then(|| Value { bytes: b" ".into(), ..value })
+    value.ty.is_text().then(|| Value { bytes: b" "[..].into(), ..value })
 }

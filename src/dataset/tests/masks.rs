@@ -166,6 +166,6 @@ fn unix_has_seconds_with_nan_for_no_time_and_keeps_the_exact_times() {
     let view = dataset([epoch.numbers("VALIDMIN", Tt2000, &[TT2000_2019])]).with_unix_times();
     assert_eq!(numbers(&view, "Epoch"), [Some(UNIX_2019 as f64 + 0.25), None, None]);
     let epoch = view.variable(0);
-    assert_eq!(epoch.attribute("VALIDMIN").unwrap().bytes, (UNIX_2019 as f64).to_le_bytes());
+    assert_eq!(epoch.attribute("VALIDMIN").unwrap().bytes[..], (UNIX_2019 as f64).to_le_bytes());
     assert_eq!(read::<i64>(&epoch.times()), [UNIX_2019 * 1_000_000_000 + 250_000_001, NAT, NAT]);
 }

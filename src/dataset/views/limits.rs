@@ -60,7 +60,7 @@ impl Side {
             }
             ty.scalar().write(bound, out)?;
         }
-        Some(Value { ty, bytes, strings: 0 })
+        Some(Value { ty, bytes: bytes.into(), strings: 0 })
     }
 
     fn looser(self, a: Number, b: Number) -> Number {

@@ -68,7 +68,7 @@ pub fn add(change: &mut Change, file: Submission) -> Result<()> {
     let variable = &mut change.header.variables[index];
     if let Some(&node) = keys.get("pad") {
         set_pad(variable, node)?;
-        let encoded = cdf.header.encoding.form(variable.ty).encode(variable.pad.clone());
+        let encoded = cdf.header.encoding.form(variable.ty).encode(variable.pad.to_vec());
         encoded.map_err(|error| node.locate(error))?;
     }
     AttributeEditor { change, scope: AttributeScope::Declared(index) }.edit(&[], &keys)?;
@@ -91,7 +91,7 @@ fn typed_variable(name: &[u8], keys: &Keys) -> Result<Variable> {
     let Some(&node) = keys.get("dtype") else {
         let ty = stated.ok_or_else(|| error!(Invalid, "give its \"cdf_type\" or \"dtype\""))?;
         ensure!(!ty.is_text(), Invalid, "give the strings' width too, as in \"dtype\": \"S12\"");
-        return Ok(Variable::new(name.into(), ty, 1, Vec::new()));
+        return Ok(Variable::new(name, ty, 1, &[]));
     };
     let dtype =
         node.string().and_then(|text| Dtype::parse(&text)).filter(|dtype| dtype.is_stored());
@@ -109,7 +109,7 @@ fn typed_variable(name: &[u8], keys: &Keys) -> Result<Variable> {
     if elements as u64 > max {
         return Err(node.mistake(format_args!("a string is past the limit of {max} bytes")));
     }
-    Ok(Variable::new(name.into(), ty, elements as u32, Vec::new()))
+    Ok(Variable::new(name, ty, elements as u32, &[]))
 }
 
 /// The shape is that of the `.bin` to come. Its record count is only a placeholder.
@@ -136,7 +136,7 @@ fn set_shape(variable: &mut Variable, keys: &Keys) -> Result<()> {
         [records, dims @ ..] if variable.record_varying || *records == 0 => dims,
         dims => dims,
     };
-    variable.dims = checked_dims(dims).map_err(|error| node.locate(error))?;
+    variable.dims = checked_dims(dims).map_err(|error| node.locate(error))?.into();
     Ok(())
 }
 
@@ -173,7 +173,7 @@ fn set_pad(variable: &mut Variable, node: JsonNode) -> Result<()> {
     // A stored pad that is not UTF-8 shows as Latin-1, and fits only as that.
     let latin1 = text.chars().map(|character| u8::try_from(character).ok()).collect();
     let bytes = if text.len() <= width { Some(text.into_bytes()) } else { latin1 };
-    variable.pad = bytes.filter(|bytes| bytes.len() <= width).ok_or_else(refusal)?;
+    variable.pad = bytes.filter(|bytes| bytes.len() <= width).ok_or_else(refusal)?.into();
     variable.pad.resize(width, 0);
     Ok(())
 }

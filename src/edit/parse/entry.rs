@@ -98,13 +98,13 @@ impl Setting<'_> {
             let mut bytes = strings.join(Value::SEPARATOR).into_bytes();
             // NASA's library refuses an entry without elements.
             bytes.resize(bytes.len().max(1), 0);
-            return Ok(Value { ty, bytes, strings: strings.len() as i32 });
+            return Ok(Value { ty, bytes: bytes.into(), strings: strings.len() as i32 });
         }
         let mut bytes = vec![0; items.len() * ty.size()];
         for (item, out) in items.into_iter().zip(bytes.chunks_mut(ty.size())) {
             element(item, ty, out).ok_or_else(|| refusal(item))?;
         }
-        Ok(Value { ty, bytes, strings: 0 })
+        Ok(Value { ty, bytes: bytes.into(), strings: 0 })
     }
 }
 

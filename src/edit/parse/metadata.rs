@@ -75,7 +75,7 @@ fn make_constant(
         record_varying: false,
         pad: old.pad.clone(),
         entries: old.entries.clone(),
-        ..cdf::Variable::new(old.name.clone(), old.ty, old.elements, dims)
+        ..cdf::Variable::new(&old.name, old.ty, old.elements, &dims)
     };
     let values = variable.values.open()?;
     let source = Box::new(move |_| values.to_vec(0..values.size()));

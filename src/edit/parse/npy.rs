@@ -71,7 +71,7 @@ pub fn add<'a>(change: &mut Change<'a>, written: &'a dyn ReadAt, name: &[u8]) ->
         None => (1, Vec::new()),
     };
     let elements = elements_for(&header, written)?;
-    let mut form = cdf::Variable::new(name.into(), header.dtype.cdf_type(), elements, dims);
+    let mut form = cdf::Variable::new(name, header.dtype.cdf_type(), elements, &dims);
     form.record_varying = !header.shape.is_empty();
 
     let index = change.add_variable(form.clone())?;

@@ -90,7 +90,8 @@ impl Bins {
         ];
         texts.into_iter().for_each(|(name, text)| axis.set_text(name, text));
         axis.declare_fill(fill::standard(DataType::Tt2000, 1));
-        let half = Value { ty: DataType::Double, bytes: 0.5_f64.to_le_bytes().into(), strings: 0 };
+        let half =
+            Value { ty: DataType::Double, bytes: 0.5_f64.to_le_bytes()[..].into(), strings: 0 };
         axis.set_attribute("BIN_LOCATION", half);
         axis
     }
