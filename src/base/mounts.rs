@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::{Context, Result};
 use encoding_rs::mem::{decode_latin1, encode_latin1_lossy};
 use procfs::process::MountInfo;
 
@@ -18,7 +17,7 @@ pub struct Mount {
 impl Mount {
     /// The directory of its file system that it shows, which is `/` unless it is a bind mount.
     pub fn root(&self) -> PathBuf {
-        real_path(self.info.root.as_ref())
+        unescaped(self.info.root.as_ref())
     }
 
     /// The kernel reuses a mount's number at once, but a device's only after its last use.
@@ -39,7 +38,7 @@ impl MountTable {
     pub fn parse(mountinfo: &[u8]) -> Self {
         let text = decode_latin1(mountinfo);
         let infos = text.lines().filter_map(|line| MountInfo::from_line(line).ok());
-        Self(infos.map(|info| Mount { point: real_path(&info.mount_point), info }).collect())
+        Self(infos.map(|info| Mount { point: unescaped(&info.mount_point), info }).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Mount> {
@@ -71,20 +70,8 @@ impl MountTable {
     }
 }
 
-/// The real path, also of a mount point that is dead or whose last parts are missing.
-pub fn resolve(path: &Path) -> Result<PathBuf> {
-    let path = std::path::absolute(path).about(path.display())?;
-    if let Ok(real) = path.canonicalize() {
-        return Ok(real);
-    }
-    match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => Ok(resolve(parent)?.join(name)),
-        _ => path.canonicalize().about(path.display()),
-    }
-}
-
 /// procfs leaves the kernel's four escapes as they are.
-fn real_path(listed: &Path) -> PathBuf {
+fn unescaped(listed: &Path) -> PathBuf {
     let mut text = listed.to_string_lossy().into_owned();
     for (escape, character) in [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", "\\")] {
         text = text.replace(escape, character);

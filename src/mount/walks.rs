@@ -11,7 +11,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::base::Result;
-use crate::file::{Files, Snapshot, StoredVariable};
+use crate::file::{Files, Snapshot};
 use crate::store::{Caller, FileKind, is_cdf_name};
 
 const MAX_READERS: NonZero<usize> = NonZero::new(16).unwrap();
@@ -104,8 +104,10 @@ impl Step {
         let path = self.to.path().with_file_name(name);
         let snapshot = self.files.open(&self.caller, self.to.store(), &path)?;
         let outline = snapshot.outline(&self.caller)?;
+        let budget = MAX_BYTES.min(snapshot.cache().size() / 4 / MAX_VARIABLES as u64);
         for number in self.names.iter().filter_map(|name| outline.number_of(name)) {
-            prepare(&self.caller, &snapshot.variable(&outline, number));
+            let values = snapshot.variable(&outline, number).lazy(&self.caller);
+            values.warm(0..values.size().min(budget));
         }
         Ok(())
     }
@@ -146,9 +148,4 @@ impl Neighbours {
         sorted.sort_unstable();
         Ok(Self { directory: directory.into(), as_listed, sorted, ..Self::default() })
     }
-}
-
-fn prepare(caller: &Caller, variable: &StoredVariable) {
-    let budget = variable.snapshot.cache().size() / 4 / MAX_VARIABLES as u64;
-    variable.lazy(caller).warm(0..variable.storage.size().min(MAX_BYTES).min(budget));
 }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::base::mounts::{Mount, MountTable, resolve};
+use crate::base::mounts::{Mount, MountTable};
 use crate::base::{Context, Result, error};
-use crate::store::is_url;
+use crate::store::{is_url, real_path};
 
 /// Our name in the mount table.
 pub const FILE_SYSTEM_TYPE: &str = "fuse.cdffs";
@@ -50,7 +50,7 @@ pub fn find(given: &Path) -> Result<Option<(Mounted, Vec<OsString>)>> {
     if is_url(given) {
         return Ok(None);
     }
-    let (path, table) = (resolve(given)?, MountTable::read());
+    let (path, table) = (real_path(given)?, MountTable::read());
     let Some(mount) = ours_holding(&table, &path) else { return Ok(None) };
     // A bind mount may show only a part of the tree, and the status is at its top.
     let mut same = table.iter().filter(|other| other.info.majmin == mount.info.majmin);

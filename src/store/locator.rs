@@ -115,6 +115,18 @@ pub fn split_local(path: &Path) -> (&Path, Vec<OsString>) {
     (source.unwrap_or(Path::new(".")), rest.iter().map(OsString::from).collect())
 }
 
+/// The real path, also of a mount point that is dead or whose last parts are missing.
+pub fn real_path(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path).about(path.display())?;
+    if let Ok(real) = path.canonicalize() {
+        return Ok(real);
+    }
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => Ok(real_path(parent)?.join(name)),
+        _ => path.canonicalize().about(path.display()),
+    }
+}
+
 pub fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

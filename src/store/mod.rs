@@ -25,7 +25,7 @@ pub use interface::{DirEntry, Locality, Lock, Rights, Store, StoreFile};
 #[cfg(feature = "mount")]
 pub use local::LocalStore;
 pub use locator::{
-    Location, Locator, directory_of, display_name, has_credentials, is_url, split_local,
+    Location, Locator, directory_of, display_name, has_credentials, is_url, real_path, split_local,
 };
 pub use name_set::NameSet;
 #[cfg(not(feature = "mount"))]

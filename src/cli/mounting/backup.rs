@@ -4,11 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::mounts;
 use crate::base::{Context, Result, ensure};
 use crate::edit::save::Backup;
 use crate::edit::store::WritableStore;
-use crate::store::{Caller, LocalStore};
+use crate::store::{Caller, LocalStore, real_path};
 
 /// Makes the directory if it is missing. `source` and `mountpoint` are real paths.
 pub fn prepare(given: &Path, source: &Path, mountpoint: Option<&Path>) -> Result<Arc<Backup>> {
@@ -24,7 +23,7 @@ pub fn prepare(given: &Path, source: &Path, mountpoint: Option<&Path>) -> Result
 }
 
 fn make_directory(given: &Path, source: &Path, mountpoint: Option<&Path>) -> Result<PathBuf> {
-    let directory = mounts::resolve(given)?;
+    let directory = real_path(given)?;
     ensure!(!directory.starts_with(source), Invalid, "it is inside the source; choose another");
     let is_in_mount = mountpoint.is_some_and(|mountpoint| directory.starts_with(mountpoint));
     ensure!(!is_in_mount, Invalid, "it is inside the mount; choose another");

@@ -15,7 +15,6 @@ use sd_notify::NotifyState;
 use super::args::Mount;
 use super::mount_options::apply_words;
 use super::{backup, daemon, mount_point};
-use crate::base::mounts;
 use crate::base::threads::cores;
 use crate::base::{Context, Result, ensure, heap};
 use crate::cache::Cache;
@@ -24,7 +23,7 @@ use crate::edit::{EditOptions, Editor};
 use crate::mount::fuse::Session;
 use crate::mount::tree::{Tree, TreeOptions};
 use crate::reader::in_mount::STATUS;
-use crate::store::{Archive, Bounds, Caller, Locator, has_credentials};
+use crate::store::{Archive, Bounds, Caller, Locator, has_credentials, real_path};
 
 /// How long after a signal the files that are open for writing get to be closed.
 const GRACE: Duration = Duration::from_secs(5);
@@ -44,7 +43,7 @@ pub fn mount(mut arguments: Mount) -> Result<ExitCode> {
     let cache = Cache::new(arguments.cache_size, threads)?;
     let locator = arguments.remote.locator(&cache);
     let confined = fuse_options.acl == fuser::SessionACL::All;
-    let bounds = Bounds { mount_point: Some(mounts::resolve(&arguments.mountpoint)?), confined };
+    let bounds = Bounds { mount_point: Some(real_path(&arguments.mountpoint)?), confined };
     let archive = open_source(&locator, &arguments.source, bounds.clone())?;
     let masters = arguments.masters.as_ref().map(|given| open_masters(&locator, given, bounds));
     let masters = masters.transpose().about("--masters")?;

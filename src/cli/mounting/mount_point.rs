@@ -6,13 +6,14 @@ use std::process::Command;
 use nix::errno::Errno;
 use nix::mount::{MntFlags, umount2};
 
-use crate::base::mounts::{Mount, MountTable, resolve};
+use crate::base::mounts::{Mount, MountTable};
 use crate::base::{Context, Error, Result, ensure, error};
 use crate::reader::in_mount::{FILE_SYSTEM_TYPE, ours_holding};
+use crate::store::real_path;
 
 /// In a mount, a CDF is a directory that holds none, so a command would quietly do nothing.
 pub fn refuse_mounted(table: &MountTable, path: &Path) -> Result<()> {
-    let is_ours = ours_holding(table, &resolve(path)?).is_some();
+    let is_ours = ours_holding(table, &real_path(path)?).is_some();
     ensure!(!is_ours, Invalid, "it is in a cdffs mount; name the CDF in the source instead");
     Ok(())
 }
@@ -44,7 +45,7 @@ pub fn is_dead(path: &Path) -> bool {
 
 /// Makes the mount point if it is missing, and clears a dead mount of ours from it.
 pub fn prepare(given: &Path, source: Option<&Path>) -> Result<PathBuf> {
-    let path = resolve(given)?;
+    let path = real_path(given)?;
     let shown = given.display();
     if let Some(source) = source {
         ensure!(

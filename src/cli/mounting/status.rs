@@ -10,18 +10,19 @@ use indicatif::HumanBytes;
 use serde_json::Value as Json;
 
 use super::mount_point;
-use crate::base::mounts::{self, MountTable};
+use crate::base::mounts::MountTable;
 use crate::base::text::one_line;
 use crate::base::{Context, Result, ensure, error};
 use crate::cli::output::{complain, print};
 use crate::formats::json::pretty;
 use crate::mount::tree::{Event, Status};
 use crate::reader::in_mount::{FILE_SYSTEM_TYPE, ours_holding, read_status};
+use crate::store::real_path;
 
 const PAUSE: Duration = Duration::from_millis(5);
 
 fn our_mount(given: &Path) -> Result<PathBuf> {
-    let path = mounts::resolve(given)?;
+    let path = real_path(given)?;
     let is_ours = mount_point::mounted_type(&path).as_deref() == Some(FILE_SYSTEM_TYPE);
     ensure!(is_ours, Invalid, "{} is not a cdffs mount point", given.display());
     Ok(path)
@@ -30,7 +31,7 @@ fn our_mount(given: &Path) -> Result<PathBuf> {
 /// The mount that a path is in. The path need not exist, as that of a refused file does not.
 fn mount_around(given: &Path) -> Result<PathBuf> {
     let table = MountTable::read();
-    match ours_holding(&table, &mounts::resolve(given)?) {
+    match ours_holding(&table, &real_path(given)?) {
         Some(mount) => Ok(mount.point.clone()),
         None => {
             Err(error!(Invalid, "{} is not a cdffs mount point, nor inside one", given.display()))

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::args::EditedCdf;
 use super::backup;
 use super::mount_point::refuse_mounted;
-use crate::base::mounts::{MountTable, resolve};
+use crate::base::mounts::MountTable;
 use crate::base::text::decode;
 use crate::base::{Context, Result, ensure, error};
 use crate::cache::Cache;
@@ -17,7 +17,7 @@ use crate::dataset::Variables;
 use crate::edit::{EditOptions, Editor};
 use crate::file::{FileOptions, Files, Rewrite};
 use crate::reader::in_mount::ours_holding;
-use crate::store::{Archive, Bounds, Caller};
+use crate::store::{Archive, Bounds, Caller, real_path};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfPointedTo {
@@ -76,7 +76,7 @@ fn edit(cdf: &EditedCdf, make: impl Fn(&Variables, &mut Change) -> Result<()>) -
     let archive = Archive::local(&cdf.file.canonicalize()?, Bounds::default())?;
     let mut options = EditOptions::default();
     if let Some(directory) = &cdf.backup {
-        let mount = ours_holding(&mounts, &resolve(directory)?);
+        let mount = ours_holding(&mounts, &real_path(directory)?);
         let mountpoint = mount.map(|mount| &*mount.point);
         options.backup = Some(backup::prepare(directory, &archive.root, mountpoint)?);
     }

@@ -28,6 +28,7 @@ use super::web::WebSite;
 use crate::base::{Result, ensure, error};
 use crate::cache::Cache;
 use crate::store::interface::Store;
+use crate::store::real_path;
 use crate::store::stat::FileKind;
 
 /// A URL, taken apart.
@@ -105,9 +106,9 @@ impl Network {
             Some(directory) => std::path::absolute(directory)?,
             None => default_cache_directory(),
         };
-        let is_hidden = mount_point.is_some_and(|point| real_path(&directory).starts_with(point));
+        let holds_it = |point| real_path(&directory).is_ok_and(|real| real.starts_with(point));
         ensure!(
-            !is_hidden || settings.disk_cache_size == 0,
+            !mount_point.is_some_and(holds_it) || settings.disk_cache_size == 0,
             Invalid,
             "the mount would hide its own cache, {}; give another --cache-dir",
             directory.display()
@@ -139,11 +140,4 @@ fn default_cache_directory() -> PathBuf {
     let named = variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let in_home = || std::env::home_dir().unwrap_or_else(|| "/".into()).join(".cache");
     named.unwrap_or_else(in_home).join("cdffs")
-}
-
-/// Resolves the links in as much of an absolute path as exists.
-fn real_path(path: &Path) -> PathBuf {
-    let resolve =
-        |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.into())
 }
