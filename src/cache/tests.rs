@@ -120,3 +120,49 @@ fn a_value_past_the_whole_budget_outlives_small_ones_but_not_three_of_its_size()
     (103..110).for_each(|number| add(number, 1000));
     assert!(cache.get::<Weighing>(Id::of(0u32)).is_none());
 }
+
+#[test]
+fn a_job_that_reads_forwards_makes_each_block_once_and_keeps_none() {
+    let cache = Cache::for_one_job().unwrap();
+    let (content, filled) = ramp(&cache, 6_000_000, 60_000, true);
+    for step in crate::base::bytes::steps(0..6_000_000, 7001) {
+        let bytes = content.to_vec(step.clone()).unwrap();
+        assert!(bytes.into_iter().eq(step.map(|at| (at % 251) as u8)));
+    }
+    assert_eq!((filled.load(Relaxed), cache.used()), (6_000_000, 0));
+}
+
+#[test]
+fn a_job_gets_a_whole_block_without_the_others_of_its_piece() {
+    let cache = Cache::for_one_job().unwrap();
+    let (content, filled) = ramp(&cache, 100_000, 20_000, true);
+    content.to_vec(20_000..40_000).unwrap();
+    assert_eq!((filled.load(Relaxed), cache.used()), (20_000, 0));
+}
+
+#[test]
+fn work_in_parallel_nests_and_waits_for_no_thread_that_is_busy() {
+    let cache = Cache::new(1 << 20, 2).unwrap();
+    let (release, done) = (Arc::new(std::sync::Barrier::new(3)), AtomicUsize::new(0));
+    for release in [release.clone(), release.clone()] {
+        cache.in_background(move || _ = release.wait());
+    }
+    let add = |number| {
+        done.fetch_add(number, Relaxed);
+        Ok(())
+    };
+    cache.in_parallel(vec![(); 5], |()| cache.in_parallel(vec![1, 2, 3], add)).unwrap();
+    assert_eq!(done.load(Relaxed), 30);
+    release.wait();
+}
+
+#[test]
+fn a_task_that_panics_fails_its_work_and_no_other() {
+    let cache = Cache::new(1 << 20, 2).unwrap();
+    let divide = |number: u32| {
+        std::hint::black_box(1 / number);
+        Ok(())
+    };
+    assert!(cache.in_parallel(vec![1, 0, 2, 3], divide).is_err());
+    assert!(cache.in_parallel(vec![1, 2, 3], divide).is_ok());
+}

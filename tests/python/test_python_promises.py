@@ -77,6 +77,21 @@ def test_a_changed_file_is_a_changed_error(archive, view, change):
     assert "cdffs.ChangedError" in unpickled_elsewhere(pickled)
 
 
+def test_a_small_file_that_is_read_by_many_variables_stays_as_it_was_opened(archive):
+    def make(path, first):
+        with build.create(path) as cdf:
+            for number in range(5):
+                cdf.add(f"v{number}", np.arange(4.0) + first + number)
+        return path
+
+    path = make(archive / "a.cdf", 0)
+    dataset = cdffs.open(path)
+    variables = [dataset[f"v{number}"] for number in range(5)]
+    path.write_bytes(make(archive / "b.cdf", 100).read_bytes())
+    assert [variable[1] for variable in variables] == [1, 2, 3, 4, 5]
+    assert cdffs.open(path)["v4"][1] == 105
+
+
 def test_errors_name_the_file_and_the_cause(archive):
     (archive / "page.cdf").write_text("<html>503</html>")
     path = day(archive, 1, [1])
