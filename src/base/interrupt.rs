@@ -21,7 +21,7 @@ pub fn with_check<T>(check: impl Fn() -> Result<()> + 'static, work: impl FnOnce
     outcome
 }
 
-/// Call it between steps, and with no lock held, since the check may run any code.
+/// Call it between steps, and with no mutex held, since the check may run any code.
 pub fn check() -> Result<()> {
     CHECK.with_borrow(Option::clone).map_or(Ok(()), |check| check())
 }

@@ -1,9 +1,11 @@
 //! Work that is done on several threads, and whose results are used in order.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::sync_channel;
+use std::iter::from_fn;
+use std::sync::mpsc::{SyncSender, channel, sync_channel};
+use std::thread;
 
-use rayon::ThreadPoolBuilder;
+use parking_lot::Mutex;
 
 use super::error::Result;
 use super::interrupt;
@@ -30,14 +32,20 @@ impl Parallel {
     ) -> Result<()> {
         let mut take = |job, result| interrupt::check().and_then(|()| take(job, result));
         let threads = self.threads.min(self.ahead).min(jobs.len());
-        let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build());
-        let Some(Ok(pool)) = pool else {
-            return jobs.iter().try_for_each(|job| take(job, work(job)));
-        };
-        pool.in_place_scope_fifo(|scope| {
+        let (to_do, queue) = channel::<(&T, SyncSender<R>)>();
+        let queue = Mutex::new(queue);
+        let next = || queue.lock().recv().ok();
+        let serve = || from_fn(next).for_each(|(job, sender)| drop(sender.send(work(job))));
+        // Not rayon's scope: a decoding thread would run other jobs while it waits for that.
+        thread::scope(|scope| {
+            let to_do = to_do;
+            let start = |_: &usize| thread::Builder::new().spawn_scoped(scope, serve).is_ok();
+            if threads < 2 || (0..threads).take_while(start).count() == 0 {
+                return jobs.iter().try_for_each(|job| take(job, work(job)));
+            }
             let mut started = jobs.iter().map(|job| {
-                let ((sender, result), work) = (sync_channel(1), &work);
-                scope.spawn_fifo(move |_| drop(sender.send(work(job))));
+                let (sender, result) = sync_channel(1);
+                to_do.send((job, sender)).expect("the queue outlives the scope");
                 (job, result)
             });
             let mut running: VecDeque<_> = started.by_ref().take(self.ahead).collect();

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Cache;
 use super::arena::Buffer;
@@ -65,18 +66,32 @@ impl Deref for Chunk {
     }
 }
 
-pub struct Memory(Arc<Buffer>);
+/// Bytes at hand, and the cache that counts them as held, if one does.
+pub struct Memory(Arc<Buffer>, Option<Arc<Cache>>);
 
 impl Memory {
     pub fn shared(bytes: impl Into<Vec<u8>>) -> ContentRef {
-        Arc::new(Self(Arc::new(bytes.into().into())))
+        Arc::new(Self(Arc::new(bytes.into().into()), None))
     }
 
-    /// All of some content, so that no later read of it can fail. `None` if the cache has no room.
-    pub fn copy_of(content: &ContentRef, cache: &Cache) -> Result<Option<ContentRef>> {
-        let Some(mut bytes) = cache.try_buffer(0, content.size() as usize) else { return Ok(None) };
+    /// All of some content, so that no later read of it can fail. `None` if such copies would take
+    /// more than an eighth of the cache.
+    pub fn copy_of(content: &ContentRef, cache: &Arc<Cache>) -> Result<Option<ContentRef>> {
+        let (size, held_bytes) = (content.size(), &cache.counters.held_bytes);
+        let has_room = held_bytes.load(Relaxed) + size <= cache.size() / 8;
+        let room = has_room.then(|| cache.try_buffer(0, size as usize));
+        let Some(mut bytes) = room.flatten() else { return Ok(None) };
         content.copy(0, &mut bytes)?;
-        Ok(Some(Arc::new(Self(Arc::new(bytes)))))
+        held_bytes.fetch_add(size, Relaxed);
+        Ok(Some(Arc::new(Self(Arc::new(bytes), Some(cache.clone())))))
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(cache) = &self.1 {
+            cache.counters.held_bytes.fetch_sub(self.0.len() as u64, Relaxed);
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The pieces that have been decoded, within one budget, and the threads that decode them.
 
+use std::iter::from_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -48,6 +49,10 @@ pub struct CacheCounters {
     pub misses: AtomicU64,
     pub evictions: AtomicU64,
     pub blocks_inflated: AtomicU64,
+    /// Of the copies that cannot be evicted.
+    pub held_bytes: AtomicU64,
+    /// Each thread that fetches a block holds a clone, which counts it.
+    pub fetchers: Arc<()>,
 }
 
 impl Cache {
@@ -119,21 +124,28 @@ impl Cache {
         tasks: Vec<T>,
         work: impl Fn(T) -> Result<()> + Sync,
     ) -> Result<()> {
-        let work = |task| interrupt::check().and_then(|()| work(task));
+        let work = |task| work(task).and_then(|()| interrupt::check());
         let helpers = self.threads.min(tasks.len()).saturating_sub(1);
         let Some(workers) = (helpers > 0).then(|| self.workers()).flatten() else {
             return tasks.into_iter().try_for_each(work);
         };
-        let (tasks, failure) = (Mutex::new(tasks.into_iter()), OnceLock::new());
+        let (tasks, failure) = (Mutex::new(tasks.into_iter()), Arc::new(OnceLock::new()));
         let next = || tasks.lock().next().filter(|_| failure.get().is_none());
         let take_part = || {
-            let all = AssertUnwindSafe(|| std::iter::from_fn(next).try_for_each(&work));
-            if let Err(error) = catch_unwind(all).unwrap_or_else(|_| Err(Error::bug())) {
+            let all = || interrupt::check().and_then(|()| from_fn(next).try_for_each(&work));
+            if let Err(error) =
+                catch_unwind(AssertUnwindSafe(all)).unwrap_or_else(|_| Err(Error::bug()))
+            {
                 failure.get_or_init(|| error);
             }
         };
-        with_helpers(workers, helpers, &take_part);
-        failure.into_inner().map_or(Ok(()), Err)
+        let help = || {
+            let failure = failure.clone();
+            let check = move || failure.get().map_or(Ok(()), |_| Err(interrupt::interrupted()));
+            interrupt::with_check(check, take_part);
+        };
+        with_helpers(workers, helpers, &help, take_part);
+        failure.get().cloned().map_or(Ok(()), Err)
     }
 
     /// A buffer within the budget for the bytes at `offset` of some file, evicting as needed.

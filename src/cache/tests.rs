@@ -1,10 +1,13 @@
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::*;
+use crate::base::interrupt::{self, interrupted};
+use crate::base::threads::Parallel;
 use crate::base::{Id, Result};
 
 /// Byte `i` is `i % 251`, made in atoms of a given size.
@@ -165,4 +168,43 @@ fn a_task_that_panics_fails_its_work_and_no_other() {
     };
     assert!(cache.in_parallel(vec![1, 0, 2, 3], divide).is_err());
     assert!(cache.in_parallel(vec![1, 2, 3], divide).is_ok());
+}
+
+/// Another job could wait for a piece that this very thread is making.
+#[test]
+fn a_decoding_thread_that_waits_for_its_own_threads_takes_no_other_job() {
+    let cache = Cache::new(1 << 20, 1).unwrap();
+    let (log, events) = std::sync::mpsc::channel();
+    let other_log = log.clone();
+    cache.in_background(move || {
+        let sleep = |&millis: &u64| std::thread::sleep(Duration::from_millis(millis));
+        let _ =
+            Parallel { threads: 2, ahead: 2 }.each(&[0, 100], sleep, |_, ()| Err(interrupted()));
+        log.send("waited").unwrap();
+    });
+    cache.in_background(move || other_log.send("other").unwrap());
+    assert_eq!(events.iter().collect::<Vec<_>>(), ["waited", "other"]);
+}
+
+#[test]
+fn an_interrupt_reaches_a_helper_while_the_caller_only_waits() {
+    let (cache, caller) = (Cache::new(1 << 20, 2).unwrap(), std::thread::current().id());
+    let (both_at_work, is_signalled) =
+        (std::sync::Barrier::new(2), Arc::new(AtomicBool::new(false)));
+    let seen = is_signalled.clone();
+    let check = move || if seen.load(Relaxed) { Err(interrupted()) } else { Ok(()) };
+    let work = |()| {
+        both_at_work.wait();
+        if std::thread::current().id() == caller {
+            return Ok(());
+        }
+        for _ in 0..1000 {
+            std::thread::sleep(Duration::from_millis(5));
+            is_signalled.store(true, Relaxed);
+            interrupt::check()?;
+        }
+        Ok(())
+    };
+    let outcome = interrupt::with_check(check, || cache.in_parallel(vec![(); 2], work));
+    assert_eq!(outcome.unwrap_err().message, "interrupted");
 }

@@ -243,7 +243,7 @@ impl Snapshot {
         self.cache().metadata.get_or_make(self.source.generation.id, read)
     }
 
-    /// The variables, with at least the attributes whose names pass a test. Nothing stays cached,
+    /// The variables, with at least the attributes whose names pass a test. No header is kept,
     /// since this is for whoever passes through many files.
     pub fn header_with(
         self: &Arc<Self>,

@@ -11,8 +11,8 @@ use crate::cache::Cache;
 use crate::dataset::Dataset;
 use crate::file::{FileOptions, Files};
 use crate::store::{
-    Archive, Bounds, Caller, Location, Locator, NameSet, RemoteSettings, directory_of, is_cdf_name,
-    is_url, split_local,
+    Archive, Bounds, Caller, Location, Locator, NameSet, RemoteSettings, directory_of, is_url,
+    split_local,
 };
 
 /// A path or a URL, split into its archive and the names in that archive's tree.
@@ -49,7 +49,7 @@ impl Request {
     pub fn new(locator: &Locator, given: &Path, masters: Option<&Path>) -> Result<Self> {
         // No mount shows a CDF as a file, and the mount table costs more to read than a small CDF.
         #[cfg(feature = "mount")]
-        if !(given.file_name().is_some_and(is_cdf_name) && given.is_file())
+        if !(given.file_name().is_some_and(crate::store::is_cdf_name) && given.is_file())
             && let Some((mount, names)) = super::in_mount::find(given)?
         {
             let archive = locator.archive(&mount.source, Bounds::default());

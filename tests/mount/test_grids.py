@@ -182,7 +182,8 @@ def test_a_few_bins_decode_only_their_records_and_one_huge_bin_is_right(archive,
     with path.open("rb", buffering=0) as file:
         some = np.frombuffer(os.pread(file.fileno(), 24, 12 * 20_000), "f4").reshape(2, 3)
     assert_allclose(some, values[1_200_000:1_200_120].reshape(2, 60, 3).mean(1, "f8"), rtol=1e-6)
-    assert mounts.status(point)["counters"]["blocks_inflated"] <= 3
+    # A block of bins reads 2 MiB of times and values: 105,000 records, in 7 of the 100 blocks.
+    assert mounts.status(point)["counters"]["blocks_inflated"] <= 7
     assert_allclose(np.load(point / "a.cdf/@mean=1000d/B.npy"), [values.mean(0, "f8")], rtol=1e-6)
 
 

@@ -56,6 +56,20 @@ def test_open_files_do_not_hold_on_to_wide_headers(archive):
     assert growth(archive, hold_all_open) < BOUND
 
 
+def test_big_open_files_leave_room_to_hold_a_small_one(archive, mount):
+    with build.create(archive / "a.cdf") as cdf:
+        cdf.add("small", np.arange(100.0))
+        cdf.add("big", np.arange(100_000.0))
+    point = mount("--cache-size", "64M")
+    with ExitStack() as stack:
+        for _ in range(40):
+            stack.enter_context((point / "a.cdf/big.npy").open("rb"))
+        small = os.open(point / "a.cdf/small.bin", os.O_RDONLY)
+        stack.callback(os.close, small)
+        os.truncate(archive / "a.cdf", 0)
+        assert os.read(small, 4096) == np.arange(100.0).tobytes()
+
+
 def test_a_long_merge_takes_a_few_kib_for_each_file(archive):
     make_days(archive, days=4000, variables=3, attributes=3)
 

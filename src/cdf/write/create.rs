@@ -96,7 +96,8 @@ impl Creation<'_> {
         let image = SizedFile { file: out.try_clone()?, size };
         let reader = RecordReader::new(&image, header.dialect, WindowSizes::ONE_PASS);
         let mut draft = FileDraft::durable(Arc::new(scratch));
-        layout::emit(header, &mut plans, reader, &mut draft)?;
+        let laid_out = layout::emit(header, &mut plans, reader, &mut draft)?;
+        assert_eq!(laid_out, size, "the descriptors fill their hole, and no block moves");
         let new = draft.over(&image, bytemuck::cast([V3, PLAIN]), size)?;
         out.write_bytes(0, &new.read_vec(Extent { at: 0, size: start })?)?;
         Ok(size)
@@ -123,7 +124,9 @@ impl Creation<'_> {
                 block.is_packed = is_packed;
                 block.size = match is_packed {
                     true => dialect.cvvr_head() + bytes.len() as u64,
-                    false => dialect.head() + block.records.clone().count() as u64 * record_bytes,
+                    false => {
+                        dialect.head() + (block.records.end - block.records.start) * record_bytes
+                    }
                 };
                 block.old = Some(Extent { at: start, size: block.size });
                 let head = descriptors::block_head(dialect, block);

@@ -36,8 +36,7 @@ struct Lists {
 struct List {
     head: FileOffset,
     count: i32,
-    /// One more than the highest number in it.
-    end: i32,
+    highest: Option<i32>,
 }
 
 impl Lists {
@@ -46,11 +45,9 @@ impl Lists {
         for (owner, at) in records.rev() {
             let list = if owner.is_z { &mut lists.z } else { &mut lists.r };
             lists.next.push(list.head);
-            *list = List {
-                head: at,
-                count: list.count + 1,
-                end: list.end.max(owner.number as i32 + 1),
-            };
+            list.head = at;
+            list.count += 1;
+            list.highest = list.highest.max(Some(owner.number as i32));
         }
         lists.next.reverse();
         lists
@@ -129,8 +126,10 @@ impl Emitter<'_> {
         let Lists { r, z, .. } = &lists;
         let link = |adr: &mut Adr| {
             (adr.next, adr.number) = (next, number as i32);
-            (adr.gr_head, adr.gr_entries, adr.max_gr_entry) = (r.head, r.count, r.end - 1);
-            (adr.z_head, adr.z_entries, adr.max_z_entry) = (z.head, z.count, z.end - 1);
+            (adr.gr_head, adr.gr_entries) = (r.head, r.count);
+            (adr.z_head, adr.z_entries) = (z.head, z.count);
+            adr.max_gr_entry = r.highest.unwrap_or(-1);
+            adr.max_z_entry = z.highest.unwrap_or(-1);
         };
         self.descriptor(&plan.adr, |bytes| edited(header, bytes, link))?;
         for ((entry, plan), next) in entries.zip(lists.next) {

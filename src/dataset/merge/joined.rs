@@ -58,8 +58,12 @@ impl Joined {
         if !self.merge.locality.is_local() {
             return Ok(());
         }
-        let check_all = || self.merge.map(&self.column.timeline.all, check).map(drop);
-        self.index_check.get_or_init(check_all).clone()
+        if let Some(known) = self.index_check.get() {
+            return known.clone();
+        }
+        // An interrupt is not remembered.
+        let outcomes = self.merge.map(&self.column.timeline.all, |run| Ok(check(run)))?;
+        self.index_check.get_or_init(|| outcomes.into_iter().collect()).clone()
     }
 
     fn index_in(&self, file: usize) -> Option<usize> {

@@ -53,7 +53,9 @@ impl Formula {
         let slice = slice.transpose()?;
         let attributes = own.attributes.clone();
         let mut result = Description { attributes, ..(*first.description).clone() };
-        slice.as_ref().inspect(|slice| result.dims = slice.dims());
+        if let Some(slice) = &slice {
+            result.dims = slice.dims();
+        }
         match function {
             Function::BaseAndOffset => result.set_type(DataType::Epoch, 1),
             _ => settle_fill(&mut result, first, &function),

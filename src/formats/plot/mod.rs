@@ -99,10 +99,10 @@ fn note_on_limits(dataset: &Dataset, variable: &Variable) -> Result<Option<Strin
     let Some(unlimited) = unlimited else { return Ok(None) };
     // Under a grid, it is the values in the bins that the limits hide.
     let count_of = if dataset.schema.bins.is_some() { |count| count as u64 } else { |_| 1 };
-    let count = |variable| Numbers::total(variable, count_of);
+    let total = |variable| Numbers::total(variable, count_of);
     let counts = dataset.counts.as_ref().and_then(|view| view.named(&variable.name));
-    let all = count(&unlimited)?;
-    let hidden = all.saturating_sub(count(counts.as_ref().unwrap_or(variable))?);
+    let all = total(&unlimited)?;
+    let hidden = all.saturating_sub(total(counts.as_ref().unwrap_or(variable))?);
     let share = match 100.0 * hidden as f64 / all.max(1) as f64 {
         _ if hidden == 0 => "none".into(),
         _ if hidden == all => "all".into(),

@@ -239,11 +239,10 @@ impl OpenFile {
         }
         let content = file.open()?;
         tree.writes.rules().seen.note_read(new.path(), &self.node.name, &content);
-        // One that has outgrown its room goes on as any other, except that its close cannot fail.
-        let has_room = content.size() <= new.cache().size() / 8;
-        if !matches!(self.shown, Shown::HeldFollowing(_)) || !has_room {
+        if !matches!(self.shown, Shown::HeldFollowing(_)) {
             return Ok(Some(content));
         }
+        // One that has outgrown its room goes on as any other, except that its close cannot fail.
         Ok(Some(Memory::copy_of(&content, new.cache())?.unwrap_or(content)))
     }
 }

@@ -12,7 +12,6 @@ mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use pattern::AccessPattern;
@@ -25,9 +24,6 @@ use crate::cache::{Buffer, Cache, PieceKey, Weigh};
 /// The most blocks that are fetched ahead of a reader.
 const MAX_AHEAD: u64 = 16;
 const MAX_THREADS: usize = 128;
-
-/// How many are fetching, for all files.
-static THREADS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Buffered {
     blocks: Arc<Blocks>,
@@ -69,20 +65,20 @@ impl Buffered {
         let room = (blocks.cache.size() / 4 / BLOCK).min(MAX_AHEAD + 1);
         let end = range.end.min(blocks.size).div_ceil(BLOCK).min(first + room);
         for number in first..end {
-            if Arc::strong_count(blocks) as u64 > room || THREADS.load(Relaxed) >= MAX_THREADS {
+            let threads = &blocks.cache.counters.fetchers;
+            if Arc::strong_count(blocks) as u64 > room || Arc::strong_count(threads) > MAX_THREADS {
                 return;
             }
             if blocks.is_cached(number) || blocks.file.has_copy_of(blocks.range(number)) {
                 continue;
             }
-            let blocks = blocks.clone();
+            let (blocks, counted) = (blocks.clone(), threads.clone());
             // The reader fetches what it finds missing, and then meets any failure itself.
             let fetch = move || {
-                THREADS.fetch_add(1, Relaxed);
+                let _counted = counted;
                 if !blocks.is_cached(number) {
                     let _ = blocks.get(number);
                 }
-                THREADS.fetch_sub(1, Relaxed);
             };
             let _ = std::thread::Builder::new().name("fetch".into()).spawn(fetch);
         }

@@ -16,7 +16,8 @@ use crate::cache::{Buffer, Cache, Content, ContentRef};
 use crate::cdf::Scalar;
 use crate::dataset::time_index::TimeIndex;
 
-/// What a block reads. A compressed block of the source that two of them share may be inflated twice.
+/// What a block reads. It is big, since a compressed block that two of them share may be inflated
+/// twice, and fixed, since it decides the order of a sum.
 const INPUT_BYTES: f64 = (2 << 20) as f64;
 /// The most values in a block, unless one record has more.
 const MAX_VALUES: u64 = 32 << 10;

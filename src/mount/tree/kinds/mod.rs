@@ -141,11 +141,10 @@ impl Visit<'_> {
         !self.tree.confined || self.enter().is_ok_and(is_public)
     }
 
-    /// A small file, all in memory, unless so many are open that they could fill an eighth of the cache.
+    /// A small file, all in memory, if there is room.
     fn held(self, content: &ContentRef) -> Result<Option<ContentRef>> {
         let cache = self.tree.reader.files.cache();
-        let has_room = self.tree.open_files.count() * SMALL_FILE < cache.size() / 8;
-        if content.size() > SMALL_FILE || !has_room {
+        if content.size() > SMALL_FILE {
             return Ok(None);
         }
         // Damage is left for the read that meets it.
