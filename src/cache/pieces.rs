@@ -26,7 +26,7 @@ pub type PieceKey = (Id, u64, usize);
 
 pub struct Cache {
     arena: Arc<Arena>,
-    pub(super) pieces: Memo<PieceKey, Buffer>,
+    pieces: Memo<PieceKey, Buffer>,
     pub metadata: MetadataCache,
     threads: usize,
     pub(super) reuse: Reuse,

@@ -74,12 +74,12 @@ impl<R: Recipe> Computed<R> {
         if self.keep {
             return Ok(Chunk::of(self.cache.piece(key, || self.make(piece))?, piece.start, part));
         }
-        let Some(made_ahead) = self.cache.pieces.get(&key) else {
+        let Some(made_ahead) = self.cache.cached(&key) else {
             let atoms = self.widen(&part);
             return Ok(Chunk::of(Arc::new(self.make(&atoms)?), atoms.start, part));
         };
         if part.end == piece.end {
-            self.cache.pieces.remove(&key);
+            self.cache.forget(&key);
         }
         Ok(Chunk::of(made_ahead, piece.start, part))
     }
@@ -133,7 +133,7 @@ impl<R: Recipe> Content for Computed<R> {
         for piece in self.pieces(range.clone()) {
             let key = self.key(&piece);
             // A cheap piece that begins earlier may have been read and dropped already.
-            if (self.keep || piece.start >= range.start) && !self.cache.pieces.contains(&key) {
+            if (self.keep || piece.start >= range.start) && !self.cache.contains(&key) {
                 let _ = self.cache.piece(key, || self.make(&piece));
             }
         }

@@ -9,6 +9,8 @@ use crate::cache::Cache;
 use crate::store::{Locator, RemoteSettings};
 use std::sync::Arc;
 
+const MAX_CONNECTIONS: usize = RemoteSettings::MAX_CONNECTIONS;
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = "For a source that is a URL")]
 pub struct RemoteFlags {
@@ -25,7 +27,7 @@ pub struct RemoteFlags {
     #[arg(long)]
     offline: bool,
     /// The most requests in flight to one server [default: 4, or 8 for S3]
-    #[arg(long, value_name = "N", value_parser = parse_count::<64>)]
+    #[arg(long, value_name = "N", value_parser = parse_count::<MAX_CONNECTIONS>)]
     connections: Option<usize>,
     /// Accept the charges of an S3 bucket that bills its readers
     #[arg(long)]
@@ -53,7 +55,9 @@ impl RemoteFlags {
             ("disk_cache_size", Some(size)) => self.disk_cache_size = parse_budget(size)?,
             ("refresh", Some(time)) => self.refresh = parse_time(time)?,
             ("offline", None) => self.offline = true,
-            ("connections", Some(count)) => self.connections = Some(parse_count::<64>(count)?),
+            ("connections", Some(count)) => {
+                self.connections = Some(parse_count::<MAX_CONNECTIONS>(count)?)
+            }
             ("requester_pays", None) => self.requester_pays = true,
             _ => return Ok(false),
         }

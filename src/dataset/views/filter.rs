@@ -168,42 +168,48 @@ impl Filter {
         let (filter, id) = (self.clone(), variable.values.id.with((self.id, record_bytes)));
         if records < variable.records {
             variable.values = variable.values.remade(id, move |values| {
-                let fill = filter.clone().reader(tally.clone(), values, record_bytes)?;
+                let (filter, tally, flags) = (filter.clone(), tally.clone(), filter.open()?);
+                let cache = filter.cache().clone();
+                let passed = Passed { filter, tally, flags, values, record_bytes };
+                let fill = move |at, out: &mut [u8]| passed.fill(at, out);
                 let (size, atom_bytes) = (records * record_bytes, record_bytes);
-                Ok(filter.cache().content(id, Uniform { size, atom_bytes, fill }))
+                Ok(cache.content(id, Uniform { size, atom_bytes, fill }))
             });
         }
         variable.schema.records = records;
         self.tests.iter().for_each(|test| variable.values.share_refusal(&test.flags));
         variable
     }
+}
 
-    /// Reads the records of one variable that pass.
-    fn reader(
-        self,
-        tally: Arc<Tally>,
-        values: ContentRef,
-        record_bytes: u64,
-    ) -> Result<impl Fn(u64, &mut [u8]) -> Result<()>> {
-        let flags = self.open()?;
-        Ok(move |at: u64, mut out: &mut [u8]| {
-            let mut next = at / record_bytes;
-            while !out.is_empty() {
-                let stretch = tally.0.partition_point(|&passed| passed <= next);
-                let (records, before) = (self.stretch(stretch as u64), tally.before(stretch));
-                let count = (tally.0[stretch] - next).min(out.len() as u64 / record_bytes);
-                let head =
-                    out.split_off_mut(..(count * record_bytes) as usize).expect("it was counted");
-                if tally.0[stretch] - before == records.end - records.start {
-                    values.copy((records.start + next - before) * record_bytes, head)?;
-                } else {
-                    let passing = self.passing(&flags, records)?;
-                    let wanted = &passing[(next - before) as usize..][..count as usize];
-                    copy_records(self.cache(), &values, record_bytes, wanted, head)?;
-                }
-                next += count;
+/// The records of one variable that pass.
+struct Passed {
+    filter: Filter,
+    tally: Arc<Tally>,
+    flags: Vec<ContentRef>,
+    values: ContentRef,
+    record_bytes: u64,
+}
+
+impl Passed {
+    fn fill(&self, at: u64, mut out: &mut [u8]) -> Result<()> {
+        let Self { filter, tally, flags, values, record_bytes } = self;
+        let mut next = at / record_bytes;
+        while !out.is_empty() {
+            let stretch = tally.0.partition_point(|&passed| passed <= next);
+            let (records, before) = (filter.stretch(stretch as u64), tally.before(stretch));
+            let count = (tally.0[stretch] - next).min(out.len() as u64 / record_bytes);
+            let head =
+                out.split_off_mut(..(count * record_bytes) as usize).expect("it was counted");
+            if tally.0[stretch] - before == records.end - records.start {
+                values.copy((records.start + next - before) * record_bytes, head)?;
+            } else {
+                let passing = filter.passing(flags, records)?;
+                let wanted = &passing[(next - before) as usize..][..count as usize];
+                copy_records(filter.cache(), values, *record_bytes, wanted, head)?;
             }
-            Ok(())
-        })
+            next += count;
+        }
+        Ok(())
     }
 }

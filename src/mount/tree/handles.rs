@@ -38,10 +38,6 @@ impl<T> Handles<T> {
         self.open.lock().remove(&number)
     }
 
-    pub fn count(&self) -> u64 {
-        self.open.lock().len() as u64
-    }
-
     pub fn all(&self) -> Vec<Arc<T>> {
         self.open.lock().values().cloned().collect()
     }
