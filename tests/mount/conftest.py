@@ -68,3 +68,9 @@ def plain(subject):
 def io_mode(request):
     """The options for each of the two ways in which bytes reach a reader."""
     return request.param
+
+
+@pytest.fixture
+def view(mount):
+    """The merge of the files that `support.days` writes."""
+    return mount() / "@merged/sc"

@@ -25,11 +25,6 @@ from support.mounts import cdffs
 from support.records import Image
 
 
-@pytest.fixture
-def view(mount):
-    return mount() / "@merged/sc"
-
-
 def refused(path, *words, code=errno.EIO):
     with fails_with(code):
         path.open()

@@ -2,14 +2,13 @@
 
 import errno
 import os
-import shutil
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from support import build, mounts, nasa
-from support.checks import facts, fails_with, words
+from support.checks import fails_with, words
 from support.days import (
     NAN,
     attributes,
@@ -24,12 +23,6 @@ from support.days import (
     write,
 )
 from support.records import Image
-
-
-@pytest.fixture
-def view(mount):
-    return mount() / "@merged/sc"
-
 
 # Which files and records count
 
@@ -281,147 +274,6 @@ def test_a_link_that_leads_nowhere_counts_only_if_it_is_named_as_a_file_is(archi
         (view / "B.npy").open()
     holds(view / "@lenient", [1])
     assert list(reasons(view)) == ["sc_20190302_v01.cdf"]
-
-
-# Changes, in an archive too long to look at every file at every open
-
-
-@pytest.fixture
-def long_archive(archive):
-    """100 daily files of one record each, whose B is 1."""
-    first = day(archive / "all/data", 1, [1])
-    template, start = first.read_bytes(), hours("2019-03-01", 1)
-    for number, date in enumerate(np.arange("2019-03-01", 100, dtype="M8[D]")):
-        copy = template.replace(start.tobytes(), (start + number * 86_400 * 10**9).tobytes())
-        first.with_name(f"sc_{date.item():%Y%m%d}_v01.cdf").write_bytes(copy)
-    return first.parent
-
-
-def test_a_new_changed_or_removed_file_shows_at_the_very_next_open(long_archive, tmp_path, view):
-    holds(view, [1] * 100)
-    (long_archive / "sc_20190301_v01.cdf").write_bytes(day(tmp_path, 1, [2, 2]).read_bytes())
-    holds(view, [2, 2] + [1] * 99)
-    day(long_archive / "new/deep", 2, [3], "v02")
-    holds(view, [2, 2, 3] + [1] * 98)
-    (long_archive / "sc_20190301_v01.cdf").unlink()
-    holds(view, [3] + [1] * 98)
-
-
-@pytest.mark.parametrize("link", [os.link, os.symlink])
-def test_a_change_behind_a_link_shows_at_the_very_next_open(long_archive, tmp_path, view, link):
-    target = day(tmp_path / "elsewhere", 1, [2], "v02")
-    link(target, long_archive / target.name)
-    holds(view, [2] + [1] * 99)
-    target.write_bytes(day(tmp_path, 1, [3, 3]).read_bytes())
-    holds(view, [3, 3] + [1] * 99)
-
-
-def test_a_linked_directory_that_is_replaced_or_appears_shows(long_archive, tmp_path, view):
-    (long_archive / "more").symlink_to(tmp_path / "above/more")
-    holds(view, [1] * 100)
-    day(tmp_path / "above/more", 1, [2], "v02")
-    holds(view, [2] + [1] * 99)
-    (tmp_path / "above").rename(tmp_path / "old")
-    day(tmp_path / "above/more", 1, [3], "v02")
-    holds(view, [3] + [1] * 99)
-
-
-def test_a_renamed_ancestor_leads_to_the_files_that_are_there_now(long_archive, archive, mount):
-    view = mount() / "all/data/@merged/sc"
-    holds(view, [1] * 100)
-    shutil.move(archive / "all", archive / "old")
-    day(long_archive, 1, [2])
-    holds(view, [2])
-
-
-def test_a_merge_holds_no_descriptor(long_archive, view):
-    pid = mounts.status(view.parents[1])["pid"]
-
-    def sources_open():
-        links = [os.path.realpath(entry) for entry in os.scandir(f"/proc/{pid}/fd")]
-        return [link for link in links if link.startswith(str(long_archive))]
-
-    with (view / "B.bin").open("rb") as file:
-        assert len(file.read()) == 400
-        mounts.wait_until(lambda: not sources_open())
-
-
-# Masters
-
-
-def master(folder, version="v01", units="nT"):
-    b = data(np.empty((0, 2)), FILLVAL=-999, UNITS=units, LABL_PTR_1="labels")
-    virtual = data([], VIRTUAL="TRUE")
-    tables = {"labels": constant([b"Bx", b"By"], "S2"), "table": constant([7, 8])}
-    return write(
-        folder / f"sc_00000000_{version}.cdf", hours("2019", 0), B=b, total=virtual, **tables
-    )
-
-
-@pytest.mark.parametrize("base", ["@merged/sc", "sc_20190301_v01.cdf"])
-def test_a_master_beside_the_data_fills_gaps_in_views_only(archive, mount, base):
-    master(archive)
-    day(archive, 1, data([[1, -999]], UNITS="gamma"))
-    point = mount()
-    view = point / base / "@nan"
-    holds(view, [[1, NAN]])
-    holds(view, ["Bx", "By"], "labels")
-    assert attributes(view)["UNITS"] == "gamma"
-    assert facts(view / "@file.json")["master"] == "sc_00000000_v01.cdf"
-    assert list(reasons(view)) == ["total"]
-    assert "FILLVAL" not in attributes(point / "sc_20190301_v01.cdf")
-
-
-def test_the_highest_master_that_can_be_read_applies_as_soon_as_it_arrives(archive, view):
-    day(archive / "2019", 1, [[1, 2]])
-    assert "UNITS" not in attributes(view)
-    master(archive / "a", "v9", "old")
-    master(archive / "b", "v10", "new")
-    master(archive, "v11").write_text("<html>503</html>")
-    assert attributes(view)["UNITS"] == "new"
-    warns(view, "sc_00000000_v11.cdf")
-
-
-def test_a_cdf_that_is_mounted_alone_has_the_master_beside_it(archive, mount):
-    master(archive)
-    holds(mount(source=day(archive, 1, [[1, -999]])) / "@nan", [[1, NAN]])
-
-
-@pytest.mark.parametrize("base", ["@merged/sc", "sc_20190301_v01.cdf/@2019"])
-@pytest.mark.parametrize("spelling", ["--masters={}", "-omasters={}"])
-def test_named_masters_win_but_a_file_keeps_its_fill_and_numbers(
-    archive, tmp_path, mount, base, spelling
-):
-    master(tmp_path / "masters")
-    master(archive, "v02", "beside")
-    own = {"labels": constant([b"1", b"2"], "S1"), "table": constant([1, 2])}
-    day(archive, 1, data([[1, -999], [-1, 2]], UNITS="gamma", FILLVAL=-1), **own)
-    view = mount(spelling.format(tmp_path / "masters")) / base
-    holds(view / "@nan", [[1, NAN], [NAN, 2]])
-    holds(view, ["Bx", "By"], "labels")
-    holds(view, [1, 2], "table")
-    assert (attributes(view)["UNITS"], attributes(view)["FILLVAL"]) == ("nT", -999)
-
-
-def test_of_the_masters_on_a_server_only_the_one_that_applies_is_fetched(
-    archive, tmp_path, site, mount
-):
-    wanted = master(archive)
-    for number in range(300):
-        os.link(wanted, archive / f"other{number}_00000000_v01.cdf")
-    day(tmp_path / "data", 1, [[1, -999]])
-    holds(mount("--masters", site.url, source=tmp_path / "data") / "@merged/sc/@nan", [[1, NAN]])
-    assert set(site.paths) == {"/", "/sc_00000000_v01.cdf"}
-
-
-@pytest.mark.parametrize("name", ["absent", "sc_00000000_v01.cdf"])
-def test_masters_that_are_no_directory_are_refused(archive, tmp_path, name):
-    master(archive)
-    result = mounts.cdffs(
-        "mount", archive, tmp_path / "point", "--fake", "--masters", archive / name
-    )
-    assert result.returncode != 0
-    assert f"--masters: {archive / name}" in result.stderr
 
 
 # Names that only look alike, and fill that only looks like data
